@@ -1,0 +1,13 @@
+"""The three ways things go wrong, told apart by what the caller should do next."""
+
+
+class DuecastError(Exception):
+    """Something a person can fix. Commands print the message and exit non-zero."""
+
+
+class InvalidEventError(DuecastError):
+    """The record will never be valid: dead-letter it and go on."""
+
+
+class UnavailableError(DuecastError):
+    """A server did not answer: retry later and commit nothing."""
