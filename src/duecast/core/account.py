@@ -1,0 +1,249 @@
+"""One user's account: a function of the set of their events, whatever the order or repetition.
+
+An event that follows all others is folded straight in. Any other makes the account fold its
+recent events again from `base`, the book as it stood after the archived ones, or from the very
+start when the event reaches into the archive.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
+from hashlib import blake2b
+from operator import attrgetter
+
+from msgspec import Struct, field, msgpack
+
+from duecast.core.book import Book
+from duecast.core.calendar import Calendar
+from duecast.core.debt import DEFAULT_AFTER_DAYS, Debt, Outcome
+from duecast.core.events import EARLIEST_TIME, Event, Repayment, Transaction
+from duecast.core.log import (
+    Archive,
+    Chunk,
+    Forecast,
+    Marks,
+    all_marks,
+    own_marks,
+    pack_event,
+    unpack_events,
+)
+from duecast.core.view import View, view_of
+from duecast.core.warnings import Watch
+from duecast.errors import InvalidEventError
+
+MAX_EVENTS = 1_000_000
+MAX_OPEN_TRANSACTIONS = 20_000
+RECENT_EVENTS = 128  # stay in the account; it archives the rest on reaching twice as many
+
+Order = tuple[datetime, int, str]
+BEFORE_ALL: Order = (EARLIEST_TIME, -1, "")
+_order = attrgetter("order")
+_decode_book = msgpack.Decoder(Book).decode
+
+
+class Record(Struct, array_like=True, gc=False):
+    """All that is stored of an account."""
+
+    recent: list[bytes] = []
+    event_count: int = 0
+    voided: set[str] = set()
+    base: bytes = b""
+    base_until: Order = BEFORE_ALL
+    chunk_ids: list[bytes] = []
+    archived_marks: bytes = b""
+    day: int = 0  # as of which the account was last scored
+    wake_day: int = 0
+    forecasts: dict[str, Forecast] = {}
+    watch: Watch = field(default_factory=Watch)
+    erased_at: datetime | None = None
+
+
+class Added(Struct, gc=False):
+    """What a new event did: outcomes that changed and, for a transaction, what to predict from."""
+
+    outcomes: list[Outcome]
+    drawn: Debt | None = None
+    view: View | None = None
+    in_order: bool = False
+
+
+class Account:
+    __slots__ = (
+        "_archived",
+        "_recent",
+        "book",
+        "calendar",
+        "last",
+        "new_chunks",
+        "record",
+        "user_id",
+    )
+
+    def __init__(self, user_id: str, calendar: Calendar, record: Record | None = None) -> None:
+        self.user_id, self.calendar, self.record = user_id, calendar, record or Record()
+        self.new_chunks: dict[bytes, Chunk] = {}  # archived but not yet saved
+        self._archived, self._recent = Marks(self.record.archived_marks), Marks()
+        self.book, self.last = self._base(), self.record.base_until
+        for event in sorted(self.recent_events().values(), key=_order):
+            self.book.apply(event, calendar, self.record.voided)
+            self._recent.add(all_marks(event))
+            self.last = event.order
+
+    @property
+    def sequence(self) -> int:
+        """Grows with every event and day. Neither depends on how events were batched."""
+        return self.record.event_count * 100_000 + self.record.day
+
+    def recent_events(self) -> dict[tuple[int, str], Event]:
+        return unpack_events(self.user_id, self.record.recent)
+
+    def needs_archive(self, event: Event) -> bool:
+        return bool(self.record.chunk_ids) and (
+            event.order <= self.record.base_until or self._archived.has_any(own_marks(event))
+        )
+
+    def add(self, event: Event, archive: Archive | None = None) -> Added | None:
+        """Returns None for a duplicate. `archive` must be given if `needs_archive(event)`."""
+        order, marks, book, record = event.order, own_marks(event), self.book, self.record
+        if order <= self.last or archive or self._recent.has_any(marks):
+            return self._refold(event, archive)
+        if isinstance(event, Transaction):
+            self._log(event, marks)
+            self.last = order
+            return self._drawn(book, event, in_order=True)
+        debt = book.debts.get(event.transaction_id)
+        if debt is None or event.reverses:
+            return self._refold(event, archive)
+        self._log(event, marks)
+        self.last = order
+        before = debt.outcome(record.day)
+        book.apply(event, self.calendar, record.voided)
+        after = debt.outcome(record.day)
+        return Added([after] if after and after != before else [])
+
+    def advance(self, day: int) -> list[Outcome]:
+        """Move to a later day. Returns the outcomes of debts that have now gone unpaid too long."""
+        previous, outcomes = self.record.day, []
+        if day > previous:
+            self.record.day = day
+            for due_day, _, transaction_id in self.book.by_due_day:
+                if day - due_day <= DEFAULT_AFTER_DAYS:
+                    break
+                debt = self.book.debts[transaction_id]
+                if (outcome := debt.outcome(day)) and outcome != debt.outcome(previous):
+                    outcomes.append(outcome)
+        return outcomes
+
+    def compact(self) -> None:
+        """Archive all but the newest events, once there are enough of them."""
+        record = self.record
+        if len(record.recent) < 2 * RECENT_EVENTS:
+            return
+        events = sorted(self.recent_events().values(), key=_order)
+        old, kept = events[:-RECENT_EVENTS], events[-RECENT_EVENTS:]
+        base = self._base()
+        self._fold(base, old)
+        record.base, record.base_until = msgpack.encode(base), old[-1].order
+        record.recent, self._recent = [pack_event(event) for event in kept], Marks()
+        self._recent.add(mark for event in kept for mark in all_marks(event))
+        live = base.debts.keys() | {event.transaction_id for event in kept}
+        closed = {key: record.forecasts.pop(key) for key in record.forecasts.keys() - live}
+        self._archive(old, closed)
+
+    def _refold(self, event: Event, archive: Archive | None) -> Added | None:
+        record, recent = self.record, self.recent_events()
+        identity = event.order[1:]
+        known = recent.get(identity) or (archive.events.get(identity) if archive else None)
+        if known == event:
+            return None
+        if known:
+            noun = "transaction_id" if isinstance(event, Transaction) else "repayment_id"
+            raise InvalidEventError(f"{noun} {identity[1]!r} is known with different content")
+
+        events = archive.events | recent if archive else recent
+        touched = {event.transaction_id}
+        before = self.book.debts
+        if isinstance(event, Repayment):
+            if event.reverses and (target := events.get((1, event.reverses))):
+                touched.add(target.transaction_id)
+            if not touched <= before.keys():
+                before = self._fold(Book() if archive else self._base(), events.values())
+        if archive and event.order < record.base_until:
+            self._count(event)
+            self._archive([event], {})
+            archive.events[identity] = event
+        else:
+            self._log(event, all_marks(event))
+        if isinstance(event, Repayment) and event.reverses:
+            record.voided.add(event.reverses)
+
+        added, book = Added([]), Book() if archive else self._base()
+        after: dict[str, Debt] = {}
+        for each in sorted([*events.values(), event], key=_order):
+            if each is event and isinstance(each, Transaction):
+                added = self._drawn(book, each, in_order=False)
+                debt = added.drawn
+            else:
+                debt = book.apply(each, self.calendar, record.voided)
+            if debt:
+                after[each.transaction_id] = debt
+            if archive and each.order == record.base_until:
+                record.base = msgpack.encode(book)
+        self.book, self.last = book, max(self.last, event.order)
+
+        added.outcomes = []
+        for key in sorted(touched & after.keys()):
+            outcome = after[key].outcome(record.day)
+            if outcome and outcome != (before[key].outcome(record.day) if key in before else None):
+                added.outcomes.append(outcome)
+            if archive and key in archive.forecasts:
+                record.forecasts.setdefault(key, archive.forecasts[key])
+        return added
+
+    def _drawn(self, book: Book, transaction: Event, in_order: bool) -> Added:
+        # A prepayment is held back while the transaction is predicted, or it would be its own clue.
+        prepayments = book.unmatched.pop(transaction.transaction_id, ())
+        debt = book.apply(transaction, self.calendar, self.record.voided)
+        assert debt is not None
+        view = view_of(book, debt.created, debt)
+        book.prepay(debt, prepayments, self.calendar, self.record.voided)
+        outcome = debt.outcome(self.record.day)
+        return Added([outcome] if outcome else [], debt, view, in_order)
+
+    def _fold(self, book: Book, events: Iterable[Event]) -> dict[str, Debt]:
+        """Returns every debt that the book held or the events touched, closed ones too."""
+        debts = dict(book.debts)
+        for event in sorted(events, key=_order):
+            if debt := book.apply(event, self.calendar, self.record.voided):
+                debts[event.transaction_id] = debt
+        return debts
+
+    def _base(self) -> Book:
+        return _decode_book(self.record.base) if self.record.base else Book()
+
+    def _log(self, event: Event, marks: Iterable[int]) -> None:
+        self._count(event)
+        self.record.recent.append(pack_event(event))
+        self._recent.add(marks)
+
+    def _archive(self, events: list[Event], forecasts: dict[str, Forecast]) -> None:
+        chunk = Chunk([pack_event(event) for event in events], forecasts)
+        # Named by content, so a stalled former owner cannot replace it with something else.
+        chunk_id = blake2b(msgpack.encode(chunk), digest_size=12).digest()
+        self.new_chunks[chunk_id] = chunk
+        self.record.chunk_ids.append(chunk_id)
+        self._archived.add({mark for event in events for mark in all_marks(event)})
+        self.record.archived_marks = self._archived.sorted.tobytes()
+
+    def _count(self, event: Event) -> None:
+        book = self.book
+        if self.record.event_count >= MAX_EVENTS:
+            raise InvalidEventError(f"the user already has {MAX_EVENTS:,} events")
+        if isinstance(event, Transaction):
+            if len(book.debts) >= MAX_OPEN_TRANSACTIONS:
+                raise InvalidEventError(f"the user has {MAX_OPEN_TRANSACTIONS:,} open transactions")
+        elif (
+            len(book.unmatched) >= MAX_OPEN_TRANSACTIONS and event.transaction_id not in book.debts
+        ):
+            limit = f"{MAX_OPEN_TRANSACTIONS:,} repayments that name no open transaction"
+            raise InvalidEventError(f"the user has {limit}")
+        self.record.event_count += 1

@@ -1,0 +1,148 @@
+"""Early warnings: raised once when a condition begins, cleared once when it ends."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from duecast.core.debt import DEFAULT_AFTER_DAYS, Debt
+from duecast.core.standing import Standing
+
+Severity = Literal["low", "medium", "high", "critical"]
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    past_due_days: tuple[int, ...] = (5, 30, 60, 90)
+    score_drop_points: int = 100
+    score_drop_days: int = 30
+    p_late_30: float = 0.3
+    utilization_above_habit: float = 0.4
+
+    def __post_init__(self) -> None:
+        if min(*self.past_due_days, self.score_drop_points, self.score_drop_days) < 1:
+            raise ValueError("days and points must be at least 1")
+        if not (0 < self.p_late_30 <= 1 and 0 < self.utilization_above_habit <= 1):
+            raise ValueError("p_late_30 and utilization_above_habit must be above 0, at most 1")
+
+
+class Alert(Struct, array_like=True, gc=False):
+    kind: str
+    episode: int  # how often this user has met this condition
+    severity: Severity
+    transaction_ids: list[str]
+
+
+class Change(NamedTuple):
+    condition: str
+    alert: Alert
+    state: Literal["raised", "cleared"]
+    message: str
+    evidence: dict[str, float]
+
+
+class Watch(Struct, array_like=True, gc=False):
+    """The warnings that stand for one user, by condition."""
+
+    active: dict[str, Alert] = {}
+    episodes: dict[str, int] = {}
+    highs: list[tuple[int, int]] = []  # falling scores, each with the last day that it stood
+
+    def past_due(self, standing: Standing, limits: Thresholds, hold: bool) -> list[Change]:
+        """With `hold`, a repayment may be waiting unread, so nothing is raised."""
+        days, changes = standing.days_past_due, []
+        for threshold in limits.past_due_days:
+            condition = f"past_due_{threshold}"
+            if days > threshold and not hold and condition not in self.active:
+                message = f"A payment is {days} days past due: ask the user when it will be made."
+                evidence = {"days_past_due": float(days), "threshold_days": float(threshold)}
+                severity, subject = _past_due_severity(threshold), standing.oldest_overdue
+                changes.append(
+                    self._raise(condition, "past_due", severity, subject, message, evidence)
+                )
+        if not standing.written_off:  # writing a debt off is no cure
+            for condition, alert in list(self.active.items()):
+                if alert.kind == "past_due" and days <= int(condition.rpartition("_")[2]):
+                    message = f"The oldest unpaid debt is now {days} days past due."
+                    message = message if days else "Nothing is past due any more."
+                    changes.append(self._clear(condition, message))
+        return changes
+
+    def score(self, score: int, day: int, limits: Thresholds) -> list[Change]:
+        highs = self.highs
+        if highs:
+            highs[-1] = (highs[-1][0], day)
+        while highs and (highs[-1][0] <= score):
+            highs.pop()
+        highs.append((score, day))
+        while highs[0][1] < day - limits.score_drop_days:
+            del highs[0]
+        drop = highs[0][0] - score
+        if "score_drop" in self.active:
+            if drop < limits.score_drop_points / 2:  # the gap stops a wavering score from repeating
+                return [self._clear("score_drop", f"The score has steadied at {score}.")]
+        elif drop >= limits.score_drop_points:
+            message = f"The score fell from {score + drop} to {score}: review the credit limit."
+            evidence = {"high_score": float(score + drop), "drop_points": float(drop)}
+            return [self._raise("score_drop", "score_drop", "medium", None, message, evidence)]
+        return []
+
+    def drawn(self, debt: Debt, p_late_30: float, limits: Thresholds) -> list[Change]:
+        changes, usual = [], debt.usual_utilization
+        if p_late_30 >= limits.p_late_30:
+            message = (
+                f"A new transaction has a {p_late_30:.0%} chance of being over 30 days late: "
+                "review it before extending more credit."
+            )
+            changes += self._flag("likely_late", "high", debt, message, {"p_late_30": p_late_30})
+        if usual is not None and debt.utilization - usual >= limits.utilization_above_habit:
+            message = (
+                f"A new transaction has a utilization of {debt.utilization:.0%}, against a usual "
+                f"{usual:.0%}: ask what it is for."
+            )
+            evidence = {"utilization": debt.utilization, "usual_utilization": usual}
+            changes += self._flag("high_utilization", "low", debt, message, evidence)
+        return changes
+
+    def closed(self, transaction_id: str) -> list[Change]:
+        changes = []
+        for condition in ("likely_late", "high_utilization"):
+            alert = self.active.get(condition)
+            if alert and alert.transaction_ids == [transaction_id]:
+                changes.append(self._clear(condition, "No flagged transaction is open any more."))
+            elif alert and transaction_id in alert.transaction_ids:
+                alert.transaction_ids.remove(transaction_id)
+        return changes
+
+    def _flag(
+        self, kind: str, severity: Severity, debt: Debt, message: str, evidence: dict[str, float]
+    ) -> list[Change]:
+        """One warning stands for as long as any transaction that it flagged is open."""
+        transaction_id = debt.transaction.transaction_id
+        if alert := self.active.get(kind):
+            alert.transaction_ids.append(transaction_id)
+            return []
+        return [self._raise(kind, kind, severity, transaction_id, message, evidence)]
+
+    def _raise(
+        self,
+        condition: str,
+        kind: str,
+        severity: Severity,
+        transaction_id: str | None,
+        message: str,
+        evidence: dict[str, float],
+    ) -> Change:
+        episode = self.episodes[condition] = self.episodes.get(condition, 0) + 1
+        subjects = [transaction_id] if transaction_id else []
+        alert = self.active[condition] = Alert(kind, episode, severity, subjects)
+        return Change(condition, alert, "raised", message, evidence)
+
+    def _clear(self, condition: str, message: str) -> Change:
+        return Change(condition, self.active.pop(condition), "cleared", message, {})
+
+
+def _past_due_severity(threshold_days: int) -> Severity:
+    if threshold_days >= DEFAULT_AFTER_DAYS:
+        return "critical"
+    return "high" if threshold_days >= 60 else "medium" if threshold_days >= 30 else "low"

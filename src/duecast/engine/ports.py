@@ -1,0 +1,68 @@
+"""What the engine needs from outside. Any method may raise `UnavailableError`."""
+
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from duecast.core.view import Floats, ModelInputs
+from duecast.engine.outputs import Output, OutputTopic
+
+
+class Predictor(Protocol):
+    @property
+    def model_version(self) -> str: ...
+
+    def predict(self, batches: Sequence[ModelInputs]) -> list[Floats]:
+        """One (batch, candidates, OUTPUT_COLUMNS) array for each batch, all from one model."""
+
+
+class Publisher(Protocol):
+    def publish(self, topic: OutputTopic, records: Sequence[Output]) -> None:
+        """Start sending, keeping each user's records in order."""
+
+    def confirm(self) -> None:
+        """Return only when all that was published before this call is safely delivered."""
+
+
+class Claim(Struct, frozen=True):
+    """The right to write one partition's accounts, until someone claims it again."""
+
+    partition: int
+    epoch: int
+    day: int  # where its daily clock stood
+
+
+class Changes(Struct):
+    """All that changed in one partition since it was last saved."""
+
+    claim: Claim
+    day: int
+    accounts: dict[str, bytes] = {}
+    chunks: dict[tuple[str, bytes], bytes] = {}  # by user and chunk id
+    alarms: dict[int, set[str]] = {}  # the users to look at on each day
+    rung_through: int = 0  # alarms up to this day have been dealt with; 0 if there were none
+
+
+class Store(Protocol):
+    def claim(self, partitions: Collection[int]) -> list[Claim]:
+        """Take over. Writes under an earlier claim can no longer replace ours."""
+
+    def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
+        """The stored accounts of those users who have one."""
+
+    def load_chunks(self, user_id: str) -> dict[bytes, bytes]: ...
+
+    def alarm_days(self, partition: int) -> set[int]: ...
+
+    def alarms(self, partition: int, day: int) -> set[str]: ...
+
+    def save(self, changes: Sequence[Changes]) -> None:
+        """Write durably, or raise; also raise if any claim has been superseded.
+
+        A failure may leave any part written, except that an account is never written before its
+        chunks and alarms, and rung alarms are dropped only after all else.
+        """
+
+    def erase(self, user_id: str, marker: bytes) -> None:
+        """Replace the user's account by `marker` for good, and drop their chunks."""
