@@ -1,0 +1,125 @@
+"""NVIDIA's Triton with its Python backend, on the CPU. It listens for gRPC only."""
+
+import hashlib
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from tritonclient.grpc import InferenceServerClient, InferenceServerException
+
+from duecast.deploy.stack.downloads import triton_wheel
+from duecast.deploy.stack.options import HOST
+from duecast.deploy.stack.server import Server
+from duecast.errors import DuecastError
+from duecast.inference.repository import add_to_repository, triton_name
+
+# Small enough for two models in a container's 64 MiB of /dev/shm; it grows on demand.
+SHARED_MEMORY_STEP_BYTES = 8 << 20
+
+
+class Triton(Server):
+    name = "Triton"
+
+    @property
+    def repository(self) -> Path:
+        return self.folder / "models"
+
+    def client(self) -> InferenceServerClient:
+        return InferenceServerClient(
+            f"{HOST}:{self.ports.triton}",
+            ssl=bool(self.tls),
+            root_certificates=self.tls and str(self.tls.certificate),
+        )
+
+    def serve(self, model: Path) -> str:
+        """Load a model into the running server. The previous one stays, for workers on it."""
+        name = add_to_repository(model, self.repository, "python")
+        with self.client() as client:
+            try:
+                if not client.is_model_ready(name, client_timeout=30):
+                    client.load_model(name, client_timeout=240)
+            except InferenceServerException as error:
+                shutil.rmtree(self.repository / name)  # Or it would fail every later start.
+                cause = error.message().splitlines()[0]
+                raise DuecastError(
+                    f"Triton could not load {model} ({cause}): see {self.log}."
+                ) from error
+            (self.repository / name).touch()
+            by_age = sorted(self.repository.glob(triton_name("*")), key=os.path.getmtime)
+            for retired in by_age[:-2]:
+                client.unload_model(retired.name, client_timeout=30)
+                shutil.rmtree(retired)
+        return name
+
+    def stop(self, grace_s: float = 30) -> None:
+        super().stop(grace_s)
+        self._free_shared_memory()
+
+    def shared_memory(self) -> list[Path]:
+        return list(Path("/dev/shm").glob(f"{self._shared_memory_prefix()}*"))
+
+    def _free_shared_memory(self) -> None:
+        """A killed Triton leaves its regions behind."""
+        for region in self.shared_memory():
+            region.unlink(missing_ok=True)
+
+    def _shared_memory_prefix(self) -> str:
+        return f"duecast_{hashlib.sha256(bytes(self.folder)).hexdigest()[:12]}_"
+
+    def _own_ports(self) -> list[int]:
+        return [self.ports.triton]
+
+    def _prepare(self) -> list[str]:
+        self._free_shared_memory()
+        self.repository.mkdir(exist_ok=True)
+        server = triton_wheel() / "pytriton/tritonserver"
+        models = [config.parent.name for config in self.repository.glob("*/config.pbtxt")]
+        command = [
+            str(server / "bin/tritonserver"),
+            f"--backend-directory={server / 'backends'}",
+            f"--model-repository={self.repository}",
+            "--model-control-mode=explicit",
+            *(f"--load-model={name}" for name in models),
+            "--disable-auto-complete-config",  # It would import torch a second time.
+            f"--grpc-address={HOST}",
+            f"--grpc-port={self.ports.triton}",
+            "--allow-http=false",
+            "--allow-metrics=false",
+            "--pinned-memory-pool-byte-size=0",
+            "--exit-timeout-secs=5",
+            f"--backend-config=python,shm-region-prefix-name={self._shared_memory_prefix()}",
+            f"--backend-config=python,shm-default-byte-size={SHARED_MEMORY_STEP_BYTES}",
+            f"--backend-config=python,shm-growth-byte-size={SHARED_MEMORY_STEP_BYTES}",
+        ]
+        if self.tls:
+            command += [
+                "--grpc-use-ssl=true",
+                f"--grpc-server-cert={self.tls.certificate.absolute()}",
+                f"--grpc-server-key={self.tls.key.absolute()}",
+            ]
+        return command
+
+    def _environment(self) -> dict[str, str]:
+        # The backend embeds libpython, and finds torch through the first python on PATH.
+        def prepend(variable: str, *folders: object) -> str:
+            return os.pathsep.join(map(str, filter(None, [*folders, os.environ.get(variable)])))
+
+        libraries = triton_wheel() / "nvidia_pytriton.libs", Path(sys.base_prefix, "lib")
+        return {
+            "PATH": prepend("PATH", Path(sys.executable).parent),
+            "LD_LIBRARY_PATH": prepend("LD_LIBRARY_PATH", *libraries),
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "CUDA_VISIBLE_DEVICES": "",
+            # Keeps freed tensors on the heap: mapping them anew costs page faults on every call.
+            "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+            "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+        }
+
+    def _answers(self) -> bool:
+        with self.client() as client:
+            try:
+                return bool(client.is_server_ready(client_timeout=2))
+            except InferenceServerException:
+                return False
