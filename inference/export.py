@@ -1,0 +1,56 @@
+"""The one place that makes and loads TorchScript."""
+
+import copy
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import nn
+
+from duecast.model.config import ModelConfig
+from duecast.model.folder import WEIGHTS_FILE, ModelInfo, TrainingRecord, read_info, write_folder
+from duecast.model.network import DelayModel
+
+
+def save_model(
+    model: DelayModel, config: ModelConfig, training: TrainingRecord, folder: Path
+) -> ModelInfo:
+    weights = safetensors.torch.save(model.state_dict())
+    return write_folder(folder, config, export_script(model), weights, training)
+
+
+def load_model(folder: Path) -> DelayModel:
+    """The eager model, from its weights."""
+    model = DelayModel(read_info(folder).config)
+    model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
+    return model.eval()
+
+
+def export_script(model: DelayModel, dtype: torch.dtype = torch.float32) -> bytes:
+    """`dtype` is that of the learned layers. Inputs, features and outputs stay float32."""
+    model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
+    for module in model.modules():
+        if isinstance(module, nn.Linear | nn.RNNBase):
+            module.to(dtype)
+    file = io.BytesIO()
+    with _no_deprecation_warning():
+        torch.jit.save(torch.jit.script(model), file)
+    return file.getvalue()
+
+
+def load_script(script: bytes, device: str = "cpu") -> nn.Module:
+    with _no_deprecation_warning():
+        module: nn.Module = torch.jit.load(io.BytesIO(script), map_location=device)
+    return module
+
+
+@contextmanager
+def _no_deprecation_warning() -> Iterator[None]:
+    """TorchScript is deprecated, but it is what Triton's PyTorch backend runs."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+` is deprecated")
+        yield

@@ -1,0 +1,117 @@
+"""How candidates read a history: the biased transformer, and the paper's recurrent baselines.
+
+Shapes: B views, L tokens, C candidates, T targets (tokens or candidates), H heads, W width.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from duecast.model.config import ModelConfig
+from duecast.model.features import Features
+
+
+class AttentionBias(nn.Module):
+    """Eq. 6, with a sigma and a lambda for each head.
+
+    Coordinates after utilization and position get a similarity term like that of utilization.
+    """
+
+    enabled: Tensor
+
+    def __init__(self, config: ModelConfig, places: int) -> None:
+        super().__init__()
+        self.log_sigma = nn.Parameter(torch.zeros(config.heads, places - 1))
+        self.log_lambda = nn.Parameter(torch.linspace(-4, 0, config.heads)[:, None])
+        with torch.no_grad():
+            self.log_sigma[:, 0] = torch.linspace(-1.5, 0, config.heads)
+        enabled = [config.recency_bias, config.utilization_bias] + [True] * (places - 2)
+        self.register_buffer("enabled", torch.tensor(enabled).float(), persistent=False)
+
+    def forward(self, targets: Tensor, sources: Tensor) -> Tensor:
+        """(P, B, T) and (P, B, L) to (B, H, T, L)."""
+        gaps = targets[:, :, :, None] - sources[:, :, None, :]
+        distances = torch.cat([gaps[1:2], gaps[:1].square(), gaps[2:].square()])
+        rates = torch.cat([self.log_lambda.exp(), (-2 * self.log_sigma).exp() / 2], 1)
+        bias = (-rates * self.enabled) @ distances.flatten(1)
+        return bias.view(-1, gaps.size(1), gaps.size(2), gaps.size(3)).transpose(0, 1)
+
+
+class FeedForward(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.up = nn.Linear(config.width, 2 * config.width)
+        self.dropout = nn.Dropout(config.dropout)
+        self.down = nn.Linear(2 * config.width, config.width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        change: Tensor = self.down(self.dropout(functional.silu(self.up(x))))
+        return x + change
+
+
+class Layer(nn.Module):
+    """Eq. 7. Heads share their keys and values, so a view costs two small matrix products."""
+
+    def __init__(self, config: ModelConfig, places: int) -> None:
+        super().__init__()
+        self.heads, self.size = config.heads, config.width // 2
+        self.bias = AttentionBias(config, places)
+        self.query = nn.Linear(config.width, self.heads * self.size)
+        self.key = nn.Linear(config.width, self.size)
+        self.value = nn.Linear(config.width, self.size)
+        self.mix = nn.Linear(self.heads * self.size, config.width)
+        self.feed_forward = FeedForward(config)
+
+    def forward(
+        self, targets: Tensor, places: Tensor, history: Tensor, history_places: Tensor, mask: Tensor
+    ) -> Tensor:
+        """`targets` (B, T, W) attend to `history` (B, L, W) where `mask` (B, T or 1, L) is 0."""
+        batch, count = targets.size(0), targets.size(1)
+        queries = self.query(targets).view(batch, count * self.heads, self.size)
+        bias = self.bias(places, history_places).transpose(1, 2) + mask[:, :, None]
+        logits = torch.baddbmm(
+            bias.to(queries.dtype).flatten(1, 2),
+            queries,
+            self.key(history).transpose(1, 2),
+            alpha=self.size**-0.5,
+        )  # (B, T * H, L)
+        # One more logit, of 0, stands for "nothing here", so an empty or unlike history is fine.
+        weights = functional.pad(logits, (0, 1)).softmax(2)[:, :, :-1]
+        read = torch.bmm(weights, self.value(history)).view(batch, count, -1)
+        updated: Tensor = self.feed_forward(targets + self.mix(read))
+        return updated
+
+
+class Transformer(nn.Module):
+    """The history is encoded once, causally. Candidates attend to it and not to each other."""
+
+    def __init__(self, config: ModelConfig, places: int) -> None:
+        super().__init__()
+        self.early = nn.ModuleList(Layer(config, places) for _ in range(config.layers - 1))
+        self.last = Layer(config, places)
+
+    def forward(self, history: Tensor, candidates: Tensor, features: Features) -> Tensor:
+        asked, places = features.candidate_places, features.history_places
+        padding = torch.where(features.visible, 0.0, -torch.inf)[:, None]
+        for layer in self.early:
+            length = history.size(1)
+            future = torch.full((1, length, length), -torch.inf, device=history.device).triu(1)
+            candidates = layer(candidates, asked, history, places, padding)
+            history = layer(history, places, history, places, future)
+        candidates = self.last(candidates, asked, history, places, padding)
+        return candidates
+
+
+class Recurrent(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        kind = nn.LSTM if config.encoder == "lstm" else nn.GRU
+        self.cells = kind(config.width, config.width, config.layers, batch_first=True)
+        self.feed_forward = FeedForward(config)
+
+    def forward(self, history: Tensor, candidates: Tensor, features: Features) -> Tensor:
+        visible = features.visible
+        is_last = visible & ~functional.pad(visible[:, 1:], (0, 1))
+        state = (self.cells(history)[0] * is_last[:, :, None]).sum(1, keepdim=True)
+        candidates = self.feed_forward(candidates + state)
+        return candidates

@@ -1,0 +1,145 @@
+"""A model folder on disk. Imports no torch, so reading about a model is instant."""
+
+import tempfile
+from datetime import date, datetime
+from hashlib import sha256
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from duecast.core.tokens import (
+    CANDIDATE_COLUMNS,
+    CONTEXT_COLUMNS,
+    OPEN_WINDOW,
+    OUTPUT_COLUMNS,
+    SETTLED_WINDOW,
+    TOKEN_COLUMNS,
+)
+from duecast.errors import DuecastError
+from duecast.model.config import ModelConfig
+
+Record = TypeVar("Record")
+
+FORMAT = 1
+SCRIPT_FILE, WEIGHTS_FILE = "model.pt", "weights.safetensors"
+CONFIG_FILE, TRAINING_FILE = "config.json", "training.json"
+FILES = (SCRIPT_FILE, WEIGHTS_FILE, CONFIG_FILE, TRAINING_FILE)
+LAYOUT: dict[str, int | list[str]] = {
+    "tokens": list(TOKEN_COLUMNS),
+    "context": list(CONTEXT_COLUMNS),
+    "candidates": list(CANDIDATE_COLUMNS),
+    "outputs": list(OUTPUT_COLUMNS),
+    "settled_window": SETTLED_WINDOW,
+    "open_window": OPEN_WINDOW,
+}
+
+
+class _Format(Struct):
+    format: int
+
+
+class ModelInfo(_Format):
+    """config.json."""
+
+    model_version: str
+    config: ModelConfig
+    layout: dict[str, int | list[str]]
+    sha256: dict[str, str]  # of the two binary files
+
+
+class TrainingRecord(Struct):
+    """training.json."""
+
+    users: int
+    transactions: int
+    closed: int  # settled or written off; the rest were still open
+    first_day: date
+    last_day: date
+    until: datetime | None
+    zone: str
+    seed: int
+    device: str
+    epochs: int
+    validation: dict[str, float]  # empty when the ledger is too small to hold any of it back
+
+
+def read_info(folder: Path) -> ModelInfo:
+    """Describe the model, having checked that it is whole and that this version can run it."""
+    if not (folder / CONFIG_FILE).is_file():
+        raise DuecastError(f"{folder} is not a model folder; make one with `duecast train`")
+    if (found := _read_json(folder, CONFIG_FILE, _Format).format) > FORMAT:
+        raise DuecastError(f"the model in {folder} has the newer format {found}; upgrade duecast")
+    info = _read_json(folder, CONFIG_FILE, ModelInfo)
+    if info.layout != LAYOUT:
+        raise DuecastError(
+            f"the model in {folder} takes other inputs than this version of duecast gives; "
+            "train it again"
+        )
+    for name in (SCRIPT_FILE, WEIGHTS_FILE):
+        if sha256(_read(folder, name)).hexdigest() != info.sha256.get(name):
+            raise _damaged(folder, f"{name} does not match its checksum")
+    return info
+
+
+def read_training(folder: Path) -> TrainingRecord:
+    return _read_json(folder, TRAINING_FILE, TrainingRecord)
+
+
+def check_replaceable(folder: Path) -> None:
+    """Refuse a destination that holds anything but a model."""
+    if not folder.exists():
+        return
+    if folder.is_dir():
+        names = {path.name for path in folder.iterdir()}
+        if not names or ({SCRIPT_FILE, WEIGHTS_FILE, CONFIG_FILE} <= names <= set(FILES)):
+            return
+    raise DuecastError(f"{folder} holds something other than a model; name a new or empty folder")
+
+
+def write_folder(
+    folder: Path, config: ModelConfig, script: bytes, weights: bytes, training: TrainingRecord
+) -> ModelInfo:
+    """The folder appears whole, by a rename, or not at all."""
+    check_replaceable(folder)
+    files = {SCRIPT_FILE: script, WEIGHTS_FILE: weights}
+    version = sha256(weights + msgspec.json.encode(config)).hexdigest()[:12]
+    checksums = {name: sha256(content).hexdigest() for name, content in files.items()}
+    info = ModelInfo(FORMAT, version, config, LAYOUT, checksums)
+    for name, record in ((CONFIG_FILE, info), (TRAINING_FILE, training)):
+        files[name] = msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        for name, content in files.items():
+            (new / name).write_bytes(content)
+        try:
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
+    return info
+
+
+def _read(folder: Path, name: str) -> bytes:
+    try:
+        return (folder / name).read_bytes()
+    except FileNotFoundError:
+        raise _damaged(folder, f"{name} is missing") from None
+
+
+def _read_json(folder: Path, name: str, kind: type[Record]) -> Record:
+    try:
+        return msgspec.json.decode(_read(folder, name), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _damaged(folder, f"{name}: {error}") from None
+
+
+def _damaged(folder: Path, problem: str) -> DuecastError:
+    return DuecastError(f"the model in {folder} is damaged ({problem}); restore it or train again")

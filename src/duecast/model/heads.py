@@ -1,0 +1,136 @@
+"""From a candidate's final state to OUTPUT_COLUMNS, and the loss that trains it."""
+
+from math import log1p
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from duecast.core.debt import MAX_DELAY_DAYS
+from duecast.model.config import ModelConfig
+
+# The last day of each span of delay. After them comes one more outcome: MAX_DELAY_DAYS.
+# Early payment counts as no delay, but how early a user pays says much about them.
+SPAN_ENDS = (-15, -8, -4, -1, 0, 1, 2, 3, 5, 7, 10, 14, 21, 30, 45, 60, 90, 120, MAX_DELAY_DAYS - 1)
+LATE_DAYS = (5, 30)
+
+
+class Labels(NamedTuple):
+    delay: Tensor  # negative when early; for a debt still open, "at least this"
+    closed: Tensor
+    horizon: Tensor  # a delay below this would have been seen by the end of the data
+
+
+class DistributionHead(nn.Module):
+    """The chance of payment in each span of days, given none before it (a discrete hazard)."""
+
+    ends: Tensor
+    log_ends: Tensor
+    readout: Tensor
+    running_sum: Tensor
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.logits = nn.Linear(config.width, len(SPAN_ENDS))
+        self.level = nn.Linear(config.width, 1, bias=False)
+        nn.init.zeros_(self.logits.weight)
+        self.on_time = SPAN_ENDS.index(0)
+        ends = torch.tensor(SPAN_ENDS[self.on_time :])
+        # Within a span, days are equally likely on a log scale.
+        days = torch.arange(1.0, MAX_DELAY_DAYS + 1)
+        shares = functional.one_hot(torch.bucketize(days, ends) - 1) / (days[:, None] + 1)
+        means = (shares / shares.sum(0)).t() @ torch.stack([days, days.log1p()], 1)
+        # A mean is the sum, over spans, of the chance to outlast one times the step to the next.
+        steps = means.diff(dim=0, prepend=torch.zeros(1, 2))
+        readout = torch.cat([steps, ends[:, None] == torch.tensor(LATE_DAYS)], 1)
+        for name, value in (
+            ("ends", torch.tensor(SPAN_ENDS).float()),
+            ("log_ends", ends.log1p()),
+            ("readout", readout),
+            ("running_sum", torch.ones(len(SPAN_ENDS), len(SPAN_ENDS)).triu()),
+        ):
+            self.register_buffer(name, value, persistent=False)
+
+    def forward(self, state: Tensor) -> Tensor:
+        outlasts = self._outlasts(self._logits(state))
+        mean_days, mean_log, late_5, late_30 = (outlasts @ self.readout).unbind(-1)
+        # The median is the part of each span, on a log scale, that is outlasted half the time.
+        before, after = outlasts[..., :-1], outlasts[..., 1:]
+        passed = ((before - 0.5) / (before - after + 1e-9)).clamp(0, 1)
+        median = (passed @ self.log_ends.diff()).expm1() + (outlasts[..., -1] > 0.5)
+        return torch.stack([mean_days, mean_log, (median - 1e-3).ceil().abs(), late_5, late_30], -1)
+
+    def calibrate(self, labels: Labels) -> None:
+        """Start from the book's own hazards. Where it shows nothing, they are one half."""
+        at_risk, paid = self._spans(labels)
+        self.logits.bias.data = ((paid.sum(0) + 0.5) / (at_risk.sum(0) - paid.sum(0) + 0.5)).log()
+
+    def loss(self, state: Tensor, labels: Labels) -> Tensor:
+        at_risk, paid = self._spans(labels)
+        logits = self._logits(state)
+        surprise = functional.binary_cross_entropy_with_logits(logits, paid, reduction="none")
+        return (surprise * at_risk).sum(1)
+
+    def _logits(self, state: Tensor) -> Tensor:
+        logits: Tensor = self.logits(state) + self.level(state)
+        return logits.float()
+
+    def _outlasts(self, logits: Tensor) -> Tensor:
+        """The chance of a delay beyond each span's end, from the due day on."""
+        return (functional.logsigmoid(-logits) @ self.running_sum[:, self.on_time :]).exp()
+
+    def _spans(self, labels: Labels) -> tuple[Tensor, Tensor]:
+        """The spans that each debt entered unpaid, and the one in which it was paid.
+
+        A span that the data ends in counts for nobody: only its quick payers would be seen.
+        """
+        outlasted = labels.delay[:, None] > self.ends
+        entered = functional.pad(outlasted[:, :-1], (1, 0), value=1.0)
+        at_risk = entered & (self.ends < labels.horizon[:, None])
+        return at_risk.float(), (at_risk & ~outlasted).float()
+
+
+class PointHead(nn.Module):
+    """The paper's head: one number, fitted by squared error on Eq. 8 or on plain days."""
+
+    late_days: Tensor
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.in_logs, self.cap = config.target == "log_days", float(MAX_DELAY_DAYS)
+        self.estimate = nn.Linear(config.width, 1)
+        # The paper gives no probabilities. These are logistic curves over its estimate.
+        self.slope = nn.Parameter(torch.full((2,), 1.5))
+        self.midpoint = nn.Parameter(torch.tensor([log1p(days) for days in LATE_DAYS]))
+        self.register_buffer("late_days", torch.tensor(LATE_DAYS), persistent=False)
+
+    def forward(self, state: Tensor) -> Tensor:
+        days = self._days(self._estimate(state))
+        return torch.cat([days, days.log1p(), days, self._late_logits(days).sigmoid()], -1)
+
+    def calibrate(self, labels: Labels) -> None:
+        self.estimate.bias.data = self._target(labels)[labels.closed].mean(0)
+
+    def loss(self, state: Tensor, labels: Labels) -> Tensor:
+        estimate = self._estimate(state)
+        surprise = functional.binary_cross_entropy_with_logits(
+            self._late_logits(self._days(estimate.detach())),
+            (labels.delay[:, None] > self.late_days).float(),
+            reduction="none",
+        )
+        return ((estimate - self._target(labels)).square() + surprise).mean(1) * labels.closed
+
+    def _estimate(self, state: Tensor) -> Tensor:
+        estimate: Tensor = self.estimate(state)
+        return estimate.float()
+
+    def _target(self, labels: Labels) -> Tensor:
+        days = labels.delay.clamp(0, self.cap)[:, None]
+        return days.log1p() if self.in_logs else days / 10
+
+    def _days(self, estimate: Tensor) -> Tensor:
+        return (estimate.expm1() if self.in_logs else estimate * 10).clamp(0, self.cap)
+
+    def _late_logits(self, days: Tensor) -> Tensor:
+        return self.slope * (days.log1p() - self.midpoint)

@@ -1,0 +1,49 @@
+"""The delay model: raw columns in, a summary of each candidate's delay out."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from duecast.model.config import ModelConfig
+from duecast.model.encoders import FeedForward, Recurrent, Transformer
+from duecast.model.features import Embedding, FullFeatures, PaperFeatures
+from duecast.model.heads import DistributionHead, Labels, PointHead
+
+
+class DelayModel(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.features = FullFeatures() if config.inputs == "full" else PaperFeatures()
+        self.history, self.context, self.candidate = (
+            Embedding(size, config.width) for size in self.features.sizes
+        )
+        self.encoder = (
+            Transformer(config, self.features.places)
+            if config.encoder == "transformer"
+            else Recurrent(config)
+        )
+        self.top = FeedForward(config)
+        self.head = (DistributionHead if config.target == "distribution" else PointHead)(config)
+
+    def forward(
+        self, tokens: Tensor, lengths: Tensor, context: Tensor, candidates: Tensor
+    ) -> Tensor:
+        """Takes `core.view.ModelInputs`. Returns (batch, candidates, OUTPUT_COLUMNS)."""
+        outputs: Tensor = self.head(self.states(tokens, lengths, context, candidates))
+        return outputs
+
+    def states(
+        self, tokens: Tensor, lengths: Tensor, context: Tensor, candidates: Tensor
+    ) -> Tensor:
+        features = self.features(tokens, lengths, context, candidates)
+        history = functional.silu(self.history(features.history))
+        asked = self.candidate(features.candidates) + self.context(features.context)
+        states: Tensor = self.top(self.encoder(history, asked, features))
+        return states
+
+    def calibrate(self, inputs: tuple[Tensor, ...], labels: Labels) -> None:
+        """Take the features' scales and the base rates from a sample of the training data."""
+        features = self.features(*inputs)
+        self.history.calibrate(features.history[:, features.visible])
+        self.context.calibrate(features.context.flatten(1))
+        self.candidate.calibrate(features.candidates.flatten(1))
+        self.head.calibrate(labels)
