@@ -46,7 +46,8 @@ def _reader_options(
         ),
     ] = None,
     date_order: Annotated[
-        Literal["dmy", "mdy"] | None, typer.Option(help="How to read dates such as 01/02/2024.")
+        Literal["dmy", "mdy", "ymd"] | None,
+        typer.Option(help="How to read dates such as 01/02/2024."),
     ] = None,
     decimal: Annotated[
         Literal["point", "comma"] | None,
@@ -70,7 +71,7 @@ def _reader_options(
             raise typer.BadParameter(f"{pair!r} is not NAME=HEADER", param_hint="--column")
         columns[name.strip()] = header
     zone = load_settings().zone
-    return LedgerOptions(columns, date_order, decimal, sheet, encoding, skip_invalid, zone)
+    return LedgerOptions(columns, date_order, decimal, sheet, encoding, skip_invalid, zone, _tell)
 
 
 def _reading(command: Command, metavar: str) -> Command:
@@ -107,3 +108,7 @@ def _parse_date(text: str) -> date:
         return date.fromisoformat(text)
     except ValueError:
         raise typer.BadParameter(f"{text!r} is not a date such as 2024-01-31") from None
+
+
+def _tell(note: str) -> None:
+    typer.echo(f"duecast: {note}", err=True)

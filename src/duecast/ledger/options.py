@@ -1,11 +1,12 @@
 """What a person can say about a ledger file that the file does not say itself."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-DateOrder = Literal["dmy", "mdy"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 
 
@@ -20,3 +21,5 @@ class LedgerOptions:
     skip_invalid: bool = False
     zone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
     """The zone of times that name none."""
+    report: Callable[[str], None] = logging.getLogger("duecast.ledger").warning
+    """Told of skipped rows, and of whatever else was read in a way that a person should know."""

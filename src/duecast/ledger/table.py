@@ -16,5 +16,7 @@ SCHEMA = pl.Schema(
         "currency": pl.String(),
     }
 )
+TIME_COLUMNS = ("created_at", "due_at", "settled_at")
+MONEY_COLUMNS = ("amount", "credit_limit")
 ROW_ORDER = ("created_at", "user_id", "transaction_id")
 PAID_SUFFIX = "/paid"  # a settled row's repayment_id is its transaction_id and this

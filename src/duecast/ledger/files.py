@@ -1,0 +1,172 @@
+"""CSV, Excel and Parquet files as headers and cells. Nothing is interpreted here."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from duecast.errors import DuecastError
+from duecast.ledger.headers import Layout
+from duecast.ledger.options import LedgerOptions
+
+MAX_FILE_BYTES = 2 * 10**9
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 500
+# Follows a workbook's fractions and huge numbers. With an exponent they cannot be taken for text
+# whose decimal mark is in doubt, nor for an id that still has all its digits.
+NUMBER_MARK = "e+0"
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SEPARATORS = ",;\t|"
+_HEAD_ROWS = 50  # the header is among these
+_HEAD_CHARACTERS = 100_000
+_SPARE_COLUMNS = 2  # read past the header, to notice rows that have too many cells
+
+
+@dataclass(frozen=True)
+class Grid:
+    headers: list[str]
+    columns: list[pl.Series]
+    """Those past the last header should be empty."""
+    first_row: int
+    """The number that a spreadsheet shows beside the first row of `columns`."""
+
+
+def load_grid(path: Path, layout: Layout, options: LedgerOptions) -> Grid:
+    if path.is_dir():
+        raise DuecastError("this is a folder: name a CSV, Excel or Parquet file")
+    if not path.exists():
+        raise DuecastError("there is no such file")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise DuecastError(f"the file is over the limit of {MAX_FILE_BYTES // 10**9} GB")
+    suffix = path.suffix.lower()
+    if suffix in _WORKBOOKS:
+        return _workbook(path, layout, options)
+    if suffix in (".parquet", ".pq"):
+        return _parquet(path)
+    return _csv(path, layout, options)
+
+
+def _csv(path: Path, layout: Layout, options: LedgerOptions) -> Grid:
+    try:
+        text = path.read_text(options.encoding)
+    except LookupError:
+        raise DuecastError(f"--encoding {options.encoding} is not a known encoding") from None
+    except UnicodeError:
+        raise DuecastError(
+            f"this is not {options.encoding} text: if it is a CSV file, name its encoding, "
+            "as in --encoding cp1252 or --encoding utf-16"
+        ) from None
+    head = text[:_HEAD_CHARACTERS].lstrip("\ufeff")
+    content = text.encode()
+    del text
+
+    candidates = []
+    for separator in _SEPARATORS:
+        reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
+        for row, cells in enumerate(islice(reader, _HEAD_ROWS), 1):
+            candidates.append((cells, separator, row, reader.line_num))
+    cells, separator, row, line = candidates[_header([c[0] for c in candidates], layout, options)]
+    headers = _trimmed(cells)
+    _check_size(content.count(b"\n"), len(headers))
+    try:
+        body = pl.read_csv(
+            content,
+            has_header=False,
+            separator=separator,
+            skip_lines=line,
+            schema={str(index): pl.String for index in range(len(headers) + _SPARE_COLUMNS)},
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+            raise_if_empty=False,
+        )
+    except pl.exceptions.PolarsError:
+        lines = enumerate(io.BytesIO(content), 1)
+        odd = next((f" on line {n}" for n, text in lines if text.count(b'"') % 2), "")
+        raise DuecastError(
+            f'a quotation mark{odd} is out of place: write a cell that has one as "5"" disc"'
+        ) from None
+    return Grid(headers, body.get_columns(), row + 1)
+
+
+def _workbook(path: Path, layout: Layout, options: LedgerOptions) -> Grid:
+    try:
+        book = fastexcel.read_excel(path)
+        names = ", ".join(map(repr, book.sheet_names))
+        if options.sheet not in (None, *book.sheet_names):
+            raise DuecastError(f"no sheet is named {options.sheet!r}: the sheets are {names}")
+        sheets = {
+            name: _sheet(book, name) for name in book.sheet_names if options.sheet in (None, name)
+        }
+    except fastexcel.FastExcelError:
+        raise DuecastError(
+            "this is not a workbook that can be opened: it is damaged, locked or misnamed"
+        ) from None
+    heads = [
+        (name, row, [cell or "" for cell in cells])
+        for name, sheet in sheets.items()
+        for row, cells in enumerate(sheet.head(_HEAD_ROWS).rows(), 1)
+    ]
+    ledgers = {
+        name
+        for name, _, cells in heads
+        if layout.count_known(cells, options.columns) >= len(layout.required)
+    }
+    if len(ledgers) > 1:
+        choices = " and ".join(map(repr, sorted(ledgers)))
+        raise DuecastError(f"the sheets {choices} could each be meant: choose with --sheet")
+    name, row, cells = heads[_header([cells for *_, cells in heads], layout, options)]
+    _check_size(len(sheets[name]), len(cells))
+    return Grid([cell.strip() for cell in cells], sheets[name][row:].get_columns(), row + 1)
+
+
+def _sheet(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
+    text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    # Asked for booleans, fastexcel leaves only the cells that hold text or dates null.
+    typed = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+    return text.with_columns(
+        pl.when(typed[column.name].is_not_null() & column.str.contains(r"\.|\d{16}"))
+        .then(column + NUMBER_MARK)
+        .otherwise(column)
+        .alias(column.name)
+        for column in text
+    )
+
+
+def _parquet(path: Path) -> Grid:
+    try:
+        scan = pl.scan_parquet(path, glob=False)
+        _check_size(scan.select(pl.len()).collect().item(), scan.collect_schema().len())
+        table = scan.select(~pl.selectors.nested() & ~pl.selectors.binary()).collect()
+    except pl.exceptions.PolarsError:
+        raise DuecastError("this is not a Parquet file, or it is damaged") from None
+    return Grid(table.columns, table.get_columns(), 1)
+
+
+def _header(rows: Sequence[Sequence[str]], layout: Layout, options: LedgerOptions) -> int:
+    """The first of the rows that name the most columns or, when none does, of the fullest."""
+    if not any(cell.strip() for cells in rows for cell in cells):
+        raise DuecastError("the file is empty")
+    known = [layout.count_known(cells[:MAX_COLUMNS], options.columns) for cells in rows]
+    if max(known) > 1:
+        return known.index(max(known))
+    filled = [sum(map(bool, cells)) for cells in rows]
+    return filled.index(max(filled))
+
+
+def _trimmed(cells: Sequence[str]) -> list[str]:
+    headers = [cell.strip() for cell in cells]
+    while headers and not headers[-1]:
+        headers.pop()
+    return headers
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS:
+        raise DuecastError(f"the limit is {MAX_ROWS:,} rows and {MAX_COLUMNS} columns")
