@@ -51,6 +51,7 @@ class Settings(BaseSettings):
     http_port: int = 6066
 
     timeout_seconds: PositiveFloat = 10
+    session_seconds: PositiveFloat = 10
     stall_seconds: PositiveFloat = 120
     batch_records: PositiveInt = 4096
     buffer_megabytes: PositiveInt = 128

@@ -1,9 +1,11 @@
 """The `duecast` command. Each command imports what it needs when it runs, so help is instant."""
 
+import logging
 import sys
 
 import typer
 
+from duecast.cli import demo, operate, score, simulate, stack, stream, train
 from duecast.errors import DuecastError
 
 app = typer.Typer(
@@ -13,9 +15,26 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+for command in (
+    demo.demo,
+    score.score,
+    train.train,
+    simulate.simulate,
+    stream.publish,
+    stream.worker,
+    stream.tail,
+    operate.export,
+    operate.erase,
+    operate.repartition,
+):
+    app.command()(command)
+app.add_typer(stack.app, name="stack")
+app.add_typer(operate.dead_letters, name="dead-letters")
 
 
 def main() -> None:
+    # Libraries log their retries at length. Only the worker wants a log; the rest get one sentence.
+    logging.getLogger().addHandler(logging.NullHandler())
     try:
         app()
     except (DuecastError, OSError) as error:

@@ -30,8 +30,10 @@ from duecast.core.view import View, view_of
 from duecast.core.warnings import Watch
 from duecast.errors import InvalidEventError
 
-MAX_EVENTS = 1_000_000
-MAX_OPEN_TRANSACTIONS = 20_000
+# Together these keep a stored account below the 16 MB that Cassandra takes in one write.
+MAX_EVENTS = 500_000
+MAX_OPEN_TRANSACTIONS = 10_000
+MAX_BASE_BYTES = 4 << 20
 RECENT_EVENTS = 128  # stay in the account; it archives the rest on reaching twice as many
 
 Order = tuple[datetime, int, str]
@@ -63,7 +65,7 @@ class Added(Struct, gc=False):
     outcomes: list[Outcome]
     drawn: Debt | None = None
     view: View | None = None
-    in_order: bool = False
+    is_newest: bool = False  # nothing was folded in after `view` was taken
 
 
 class Account:
@@ -104,6 +106,10 @@ class Account:
     def add(self, event: Event, archive: Archive | None = None) -> Added | None:
         """Returns None for a duplicate. `archive` must be given if `needs_archive(event)`."""
         order, marks, book, record = event.order, own_marks(event), self.book, self.record
+        if record.erased_at:
+            if event.at > record.erased_at:
+                raise InvalidEventError("the user was erased")
+            return None
         if order <= self.last or archive or self._recent.has_any(marks):
             return self._refold(event, archive)
         if isinstance(event, Transaction):
@@ -147,7 +153,8 @@ class Account:
         self._recent.add(mark for event in kept for mark in all_marks(event))
         live = base.debts.keys() | {event.transaction_id for event in kept}
         closed = {key: record.forecasts.pop(key) for key in record.forecasts.keys() - live}
-        self._archive(old, closed)
+        for start in range(0, len(old), RECENT_EVENTS):
+            self._archive(old[start : start + RECENT_EVENTS], closed if start == 0 else {})
 
     def _refold(self, event: Event, archive: Archive | None) -> Added | None:
         record, recent = self.record, self.recent_events()
@@ -207,7 +214,7 @@ class Account:
         view = view_of(book, debt.created, debt)
         book.prepay(debt, prepayments, self.calendar, self.record.voided)
         outcome = debt.outcome(self.record.day)
-        return Added([outcome] if outcome else [], debt, view, in_order)
+        return Added([outcome] if outcome else [], debt, view, in_order and not prepayments)
 
     def _fold(self, book: Book, events: Iterable[Event]) -> dict[str, Debt]:
         """Returns every debt that the book held or the events touched, closed ones too."""
@@ -235,15 +242,15 @@ class Account:
         self.record.archived_marks = self._archived.sorted.tobytes()
 
     def _count(self, event: Event) -> None:
-        book = self.book
-        if self.record.event_count >= MAX_EVENTS:
-            raise InvalidEventError(f"the user already has {MAX_EVENTS:,} events")
-        if isinstance(event, Transaction):
-            if len(book.debts) >= MAX_OPEN_TRANSACTIONS:
-                raise InvalidEventError(f"the user has {MAX_OPEN_TRANSACTIONS:,} open transactions")
-        elif (
-            len(book.unmatched) >= MAX_OPEN_TRANSACTIONS and event.transaction_id not in book.debts
-        ):
-            limit = f"{MAX_OPEN_TRANSACTIONS:,} repayments that name no open transaction"
-            raise InvalidEventError(f"the user has {limit}")
-        self.record.event_count += 1
+        """Refuses an event that the account has no room for. An open debt can always be repaid."""
+        record, book = self.record, self.book
+        if event.transaction_id not in book.debts:
+            if record.event_count >= MAX_EVENTS:
+                raise InvalidEventError(f"the user already has {MAX_EVENTS:,} events")
+            if isinstance(event, Transaction):
+                held, noun = len(book.debts), "open transactions"
+            else:
+                held, noun = len(book.unmatched), "repayments that name no open transaction"
+            if held >= MAX_OPEN_TRANSACTIONS or len(record.base) > MAX_BASE_BYTES:
+                raise InvalidEventError(f"the user has no room for more than {held:,} {noun}")
+        record.event_count += 1

@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from collections.abc import Container, Iterable
 from decimal import Decimal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS, WRITE_OFF_MEMORY_DAYS, ZERO, Debt
@@ -107,6 +107,8 @@ class Book(Struct, array_like=True, gc=False):
         comparable = transaction.currency == self.currency
         token = pack_token(utilization, float(amount) if comparable else 0, now, due_day, 0, 0)
         habit = self.usual_utilization if self.transactions >= HABIT_AFTER_TRANSACTIONS else None
+        if transaction.attributes:  # the log has them, and they can be large
+            transaction = structs.replace(transaction, attributes=None)
         debt = Debt(transaction, now, due_day, scale, habit, token, amount)
 
         self.debts[transaction.transaction_id] = debt

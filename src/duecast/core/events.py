@@ -1,6 +1,6 @@
 """The input events and the rules that make one valid."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Literal
 
@@ -10,11 +10,12 @@ from duecast.errors import InvalidEventError
 
 EARLIEST_TIME = datetime(1980, 1, 1, tzinfo=UTC)  # also catches seconds sent as microseconds
 LATEST_TIME = datetime(2100, 1, 1, tzinfo=UTC)
+FUTURE_TOLERANCE = timedelta(days=1)  # how far a producer's clock or zone may be off
 MONEY_STEP = Decimal("0.0001")
 MAX_AMOUNT = Decimal(10) ** 15
 MAX_ID_LENGTH = 256
 MAX_ATTRIBUTES = 64
-MAX_ATTRIBUTE_LENGTH = 512
+MAX_ATTRIBUTE_LENGTH = 256
 NO_CURRENCY = "XXX"  # ISO 4217's code for "none given"
 
 RepaymentKind = Literal["payment", "credit_note", "write_off", "reversal"]

@@ -1,6 +1,6 @@
 """What the engine needs from outside. Any method may raise `UnavailableError`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -20,6 +20,9 @@ class Predictor(Protocol):
 class Publisher(Protocol):
     def publish(self, topic: OutputTopic, records: Sequence[Output]) -> None:
         """Start sending, keeping each user's records in order."""
+
+    def forget(self, user_id: str) -> None:
+        """Tell consumers that the user was erased."""
 
     def confirm(self) -> None:
         """Return only when all that was published before this call is safely delivered."""
@@ -41,7 +44,7 @@ class Changes(Struct):
     accounts: dict[str, bytes] = {}
     chunks: dict[tuple[str, bytes], bytes] = {}  # by user and chunk id
     alarms: dict[int, set[str]] = {}  # the users to look at on each day
-    rung_through: int = 0  # alarms up to this day have been dealt with; 0 if there were none
+    rung: set[int] = set()  # days whose alarms have been dealt with
 
 
 class Store(Protocol):
@@ -66,3 +69,6 @@ class Store(Protocol):
 
     def erase(self, user_id: str, marker: bytes) -> None:
         """Replace the user's account by `marker` for good, and drop their chunks."""
+
+    def scan(self) -> Iterator[tuple[str, bytes]]:
+        """Every user and their stored account, in no order."""

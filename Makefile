@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install demo lint test soak chaos bench lock
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' \
+		|| { echo "duecast needs Python 3.11 to 3.13: try make PYTHON=python3.11"; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements.txt --editable .
+	touch $@
+
+demo: install
+	$(BIN)/duecast demo --out build/demo
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/python -m duecast.deploy.stack.install
+	$(BIN)/python -m tests.support.tools
+	$(BIN)/pytest
+
+SEEDS ?= 10000
+soak: install
+	$(BIN)/python -m tests.faults.soak --seeds $(SEEDS)
+
+FAULTS ?= 50
+chaos: install
+	$(BIN)/python -m tests.chaos.run --faults $(FAULTS)
+
+bench: install
+	$(BIN)/python -m benchmarks.stream --out build/bench.json
+
+lock: install
+	$(BIN)/uv pip compile pyproject.toml --extra dev --no-header --no-annotate -o requirements.txt

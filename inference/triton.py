@@ -1,0 +1,115 @@
+"""The predictor that calls Triton over gRPC. Loads no torch."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tritonclient.grpc as triton
+from numpy.typing import NDArray
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+from duecast.config import Settings, revealed
+from duecast.core.view import Floats, ModelInputs
+from duecast.errors import DuecastError, UnavailableError
+from duecast.inference.repository import triton_name
+
+INPUT_NAMES = ("TOKENS__0", "LENGTHS__1", "CONTEXT__2", "CANDIDATES__3")
+OUTPUT_NAME = "DELAYS__0"
+
+
+class TritonClient:
+    def __init__(self, settings: Settings) -> None:
+        self._url = settings.triton_url
+        self._options = {
+            "headers": revealed(settings.triton_headers) or None,
+            "client_timeout": settings.timeout_seconds,
+        }
+        self._client = triton.InferenceServerClient(
+            settings.triton_url,
+            ssl=settings.triton_tls_ca is not None,
+            root_certificates=_name(settings.triton_tls_ca),
+            certificate_chain=_name(settings.triton_tls_cert),
+            private_key=_name(settings.triton_tls_key),
+            channel_args=[
+                ("grpc.max_send_message_length", triton.MAX_GRPC_MESSAGE_SIZE),
+                ("grpc.max_receive_message_length", triton.MAX_GRPC_MESSAGE_SIZE),
+                # Else a new client inherits the old one's back-off, up to two minutes.
+                ("grpc.use_local_subchannel_pool", 1),
+            ],
+        )
+
+    def ready_models(self) -> list[str]:
+        with self._outages():
+            index = self._client.get_model_repository_index(**self._options)
+        return sorted({model.name for model in index.models if model.state == "READY"})
+
+    def load(self, name: str) -> None:
+        with self._outages():
+            self._client.load_model(name, **self._options | {"client_timeout": 120})
+
+    def infer(
+        self, name: str, requests: Sequence[Mapping[str, NDArray[Any]]], output: str
+    ) -> list[Floats]:
+        """All requests are in flight together, so that Triton never waits for the next."""
+        with self._outages():
+            if len(requests) == 1:
+                results = [self._client.infer(name, _tensors(requests[0]), **self._options)]
+            else:
+                results = [sent.result() for sent in [self._send(name, each) for each in requests]]
+        return [result.as_numpy(output) for result in results]
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _send(self, name: str, arrays: Mapping[str, NDArray[Any]]) -> Future[Any]:
+        sent: Future[Any] = Future()
+
+        def finish(result: Any, error: Exception | None) -> None:
+            sent.set_exception(error) if error else sent.set_result(result)
+
+        self._client.async_infer(name, _tensors(arrays), finish, **self._options)
+        return sent
+
+    @contextmanager
+    def _outages(self) -> Iterator[None]:
+        try:
+            yield
+        except InferenceServerException as error:
+            raise UnavailableError(f"Triton at {self._url} failed: {error.message()}") from None
+
+
+class TritonPredictor:
+    def __init__(self, client: TritonClient, model_version: str | None = None) -> None:
+        """With no version, the one delay model that Triton serves."""
+        self._client, prefix = client, triton_name("")
+        served = [
+            name.removeprefix(prefix) for name in client.ready_models() if name.startswith(prefix)
+        ]
+        if model_version is None and len(served) > 1:
+            raise DuecastError(
+                "Triton serves several models: pick one with `duecast model promote`"
+            )
+        if not served or (model_version and model_version not in served):
+            raise UnavailableError(
+                f"Triton does not serve the delay model {model_version or 'yet'}"
+            )
+        self.model_version = model_version or served[0]
+
+    def predict(self, batches: Sequence[ModelInputs]) -> list[Floats]:
+        requests = [dict(zip(INPUT_NAMES, batch, strict=True)) for batch in batches]
+        return self._client.infer(triton_name(self.model_version), requests, OUTPUT_NAME)
+
+
+def _tensors(arrays: Mapping[str, NDArray[Any]]) -> list[Any]:
+    tensors = []
+    for name, array in arrays.items():
+        tensor = triton.InferInput(name, array.shape, np_to_triton_dtype(array.dtype))
+        tensor.set_data_from_numpy(array)
+        tensors.append(tensor)
+    return tensors
+
+
+def _name(path: Path | None) -> str | None:
+    return str(path) if path else None

@@ -1,0 +1,125 @@
+"""Records to bytes and back, as Avro single objects, Schema Registry frames or JSON."""
+
+import json
+from collections.abc import Iterable, Mapping
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+import fastavro
+import msgspec
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+from duecast.config import Settings, revealed
+from duecast.core.events import Event, Repayment, Transaction
+from duecast.errors import DuecastError, InvalidEventError
+from duecast.schemas import REPAYMENTS, TOPICS, TRANSACTIONS, schema_of
+
+if TYPE_CHECKING:
+    from duecast.schemas.registry import Registry
+
+MAX_RECORD_BYTES = 64 * 1024
+SINGLE_OBJECT, SINGLE_OBJECT_HEADER_BYTES = b"\xc3\x01", 10
+REGISTRY_FRAME, REGISTRY_HEADER_BYTES = b"\x00", 5
+EVENT_TYPES: dict[str, type[Event]] = {TRANSACTIONS: Transaction, REPAYMENTS: Repayment}
+
+
+class Codec:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._registry: Registry | None = None
+        if settings.registry_options:
+            from duecast.schemas import registry
+
+            options = revealed(settings.registry_options)
+            self._registry = registry.Registry(options, settings.timeout_seconds)
+        elif settings.output_form == "registry":
+            raise DuecastError("DUECAST_OUTPUT_FORM=registry needs DUECAST_REGISTRY_OPTIONS")
+
+        self._schemas = {topic: fastavro.parse_schema(schema_of(topic)) for topic in TOPICS}
+        self._headers: dict[str, bytes] = {}
+        self._writers: dict[bytes, Any] = {}  # by header
+        for path in settings.writer_schemas.glob("*.avsc") if settings.writer_schemas else ():
+            try:
+                schema = fastavro.parse_schema(json.loads(path.read_bytes()))
+            except Exception as error:
+                raise DuecastError(f"{path} is not an Avro schema: {error}") from None
+            self._writers[single_object_header(schema)] = schema
+        for schema in self._schemas.values():
+            self._writers[single_object_header(schema)] = schema
+
+    def encode(self, topic: str, records: Iterable[Mapping[str, Any]]) -> list[bytes]:
+        if self._settings.output_form == "json":
+            return [msgspec.json.encode(record) for record in records]
+        header, schema, encoded = self._header(topic), self._schemas[topic], []
+        for record in records:
+            buffer = BytesIO()
+            fastavro.schemaless_writer(buffer, schema, record)
+            encoded.append(header + buffer.getvalue())
+        return encoded
+
+    def decode_event(self, topic: str, value: bytes | None) -> Event:
+        """Raises InvalidEventError for any bytes that are not a valid event."""
+        if not value:
+            raise InvalidEventError("the record is empty")
+        if len(value) > MAX_RECORD_BYTES:
+            raise InvalidEventError(f"the record is over {MAX_RECORD_BYTES:,} bytes")
+        event: Event = self.decode(topic, value, EVENT_TYPES[topic])
+        return event
+
+    def decode(self, topic: str, value: bytes, into: Any = Any) -> Any:
+        try:
+            if value.startswith(SINGLE_OBJECT):
+                record = self._read_avro(topic, value, SINGLE_OBJECT_HEADER_BYTES)
+            elif value.startswith(REGISTRY_FRAME):
+                record = self._read_avro(topic, value, REGISTRY_HEADER_BYTES)
+            else:
+                return msgspec.json.decode(value, type=into)
+            return msgspec.convert(record, into)
+        except msgspec.ValidationError as error:
+            raise InvalidEventError(str(error)) from None
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InvalidEventError(f"the record is neither Avro nor JSON: {error}") from None
+
+    def _read_avro(self, topic: str, value: bytes, header_bytes: int) -> Any:
+        header, ours = value[:header_bytes], self._schemas[topic]
+        if len(header) < header_bytes:
+            raise InvalidEventError("the record is cut short")
+        writer = self._writers.get(header) or self._look_up(header)
+        body = BytesIO(value[header_bytes:])
+        try:
+            record = fastavro.schemaless_reader(body, writer, None if writer is ours else ours)
+        except Exception as error:  # damaged bytes can raise nearly anything
+            reason = f"{type(error).__name__}: {str(error)[:200]}"
+            raise InvalidEventError(f"the record does not fit {topic}'s schema: {reason}") from None
+        if body.read(1):
+            raise InvalidEventError("the record has bytes after its last field")
+        return record
+
+    def _look_up(self, header: bytes) -> Any:
+        if header.startswith(SINGLE_OBJECT):
+            raise InvalidEventError(
+                f"the schema with fingerprint {header[2:].hex()} is not in DUECAST_WRITER_SCHEMAS"
+            )
+        if self._registry is None:
+            raise InvalidEventError("the record names a registry, and none is configured")
+        schema = self._registry.schema(int.from_bytes(header[1:]))
+        try:
+            writer = self._writers[header] = fastavro.parse_schema(schema)
+        except Exception as error:
+            raise InvalidEventError(f"the record's schema cannot be read: {error}") from None
+        return writer
+
+    def _header(self, topic: str) -> bytes:
+        if topic not in self._headers:
+            if self._registry and self._settings.output_form == "registry":
+                subject = f"{self._settings.topic_prefix}{topic}-value"
+                schema_id = self._registry.register(subject, schema_of(topic))
+                self._headers[topic] = REGISTRY_FRAME + schema_id.to_bytes(4)
+            else:
+                self._headers[topic] = single_object_header(self._schemas[topic])
+        return self._headers[topic]
+
+
+def single_object_header(schema: Any) -> bytes:
+    canonical = to_parsing_canonical_form(schema)
+    return SINGLE_OBJECT + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))

@@ -1,0 +1,79 @@
+"""The engine with no servers: an in-process model, an embedded store and outputs in a callback."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from duecast.config import Settings
+from duecast.core.book import Book
+from duecast.core.calendar import Calendar
+from duecast.core.events import Event
+from duecast.core.score import Assessment
+from duecast.engine.engine import Engine, Run
+from duecast.engine.estimates import assess_books
+from duecast.engine.outputs import Output, OutputTopic
+from duecast.engine.ports import Predictor, Store
+from duecast.errors import DuecastError
+from duecast.state.sqlite import SqliteStore
+
+Receiver = Callable[[OutputTopic, Sequence[Output]], None]
+Item = TypeVar("Item")
+
+
+class CallbackPublisher:
+    def __init__(self, receive: Receiver) -> None:
+        self._receive = receive
+
+    def publish(self, topic: OutputTopic, records: Sequence[Output]) -> None:
+        self._receive(topic, records)
+
+    def forget(self, user_id: str) -> None:
+        self._receive("score-updated", [{"user_id": user_id, "erased": True}])
+        self._receive("retraining-outcomes", [{"user_id": user_id, "erased": True}])
+
+    def confirm(self) -> None:
+        """Delivery was complete when the callback returned."""
+
+
+def replay(
+    events: Iterable[Event],
+    predictor: Predictor,
+    receive: Receiver,
+    settings: Settings,
+    store: Store | None = None,
+    until_day: int = 0,
+) -> None:
+    """Stream time-ordered events through the engine, as `worker --clock events` would."""
+    publisher = CallbackPublisher(receive)
+    engine = Engine(store or SqliteStore(), predictor, publisher, settings, replay=True)
+    engine.claim([0])
+    for batch in _batches(events, settings.batch_records):
+        for refusal in engine.process([Run(0, batch)]):
+            raise DuecastError(f"user {batch[refusal.position].user_id!r}: {refusal.reason}")
+    engine.advance(0, until_day)
+    engine.checkpoint()
+
+
+def final_scores(
+    histories: Iterable[Sequence[Event]], predictor: Predictor, day: int, settings: Settings
+) -> Iterator[Assessment]:
+    """What a replay's last update would say of each user, without the updates on the way.
+
+    Each history is one user's ledger events, in order; a ledger has no repeats or reversals.
+    """
+    calendar = Calendar(settings.zone)
+
+    def fold(events: Sequence[Event]) -> tuple[str, Book]:
+        book = Book()
+        for event in events:
+            book.apply(event, calendar, voided=())
+        return events[0].user_id, book
+
+    for books in _batches(map(fold, histories), settings.batch_records):
+        yield from assess_books([each for each in books if each[1].transactions], predictor, day)
+
+
+def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

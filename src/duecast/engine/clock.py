@@ -1,0 +1,50 @@
+"""One partition's daily clock: its day, and which users to look at on which later days."""
+
+from collections import defaultdict
+from math import inf
+
+from duecast.engine.ports import Changes, Claim
+
+LONGEST_LONE_JUMP_DAYS = 366
+
+
+class DailyClock:
+    def __init__(self, claim: Claim, stored_days: set[int]) -> None:
+        self.claim, self.day, self.stored_days = claim, claim.day, stored_days
+        self.alarms: defaultdict[int, set[str]] = defaultdict(set)  # not saved yet
+        self._saved_day = claim.day
+        self._rung: set[int] = set()
+        self._doubtful_day = 0
+        self._oldest_at_claim = min(stored_days, default=inf)  # a crash can leave some unrung
+
+    def waits_for(self, today: int) -> bool:
+        return self.day < today or self._oldest_at_claim <= today
+
+    def next_alarm(self, until: int) -> int | None:
+        day = min((*self.stored_days, *self.alarms), default=None)
+        return day if day is not None and day <= until else None
+
+    def mark_rung(self, day: int) -> None:
+        self.alarms.pop(day, None)
+        self._oldest_at_claim = inf
+        if day in self.stored_days:
+            self.stored_days.remove(day)
+            self._rung.add(day)
+
+    def believable(self, event_day: int) -> int:
+        """How far an event may move the clock. A long jump takes two events in a row."""
+        earlier, self._doubtful_day = self._doubtful_day, 0
+        if event_day - self.day <= LONGEST_LONE_JUMP_DAYS:
+            return max(event_day, self.day)
+        self._doubtful_day = event_day
+        return max(min(event_day, earlier), self.day)
+
+    @property
+    def changed(self) -> bool:
+        return self.day != self._saved_day or bool(self.alarms or self._rung)
+
+    def take_changes(self) -> Changes:
+        changes = Changes(self.claim, self.day, alarms=dict(self.alarms), rung=self._rung)
+        self.stored_days |= self.alarms.keys()
+        self.alarms, self._rung, self._saved_day = defaultdict(set), set(), self.day
+        return changes

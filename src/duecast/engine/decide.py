@@ -1,0 +1,55 @@
+"""Turn steps and the model's estimates into scores, warnings and outcomes."""
+
+from collections.abc import Sequence
+
+from duecast.core.debt import Outcome
+from duecast.core.log import Forecast
+from duecast.core.score import assess
+from duecast.core.warnings import Thresholds
+from duecast.engine.estimates import Estimates
+from duecast.engine.outputs import (
+    Output,
+    OutputTopic,
+    Step,
+    early_warning,
+    retraining_outcome,
+    score_update,
+)
+
+
+def decide(
+    steps: Sequence[Step], estimates: Estimates, limits: Thresholds
+) -> dict[OutputTopic, list[Output]]:
+    """Also records each forecast and warning in its account."""
+    scores, warnings, outcomes = [], [], []
+    curve_risk, usual_p_late_30, drawn_delays, model_version = estimates
+    for step in steps:
+        account, standing, index = step.account, step.standing, step.view_index
+        watch = account.record.watch
+        assessment = assess(
+            account.user_id, standing, curve_risk[index], usual_p_late_30[index], model_version
+        )
+        changes = watch.score(assessment["score"], step.day, limits)
+        if standing.days_past_due or watch.active:
+            changes += watch.past_due(standing, limits, step.hold_overdue)
+
+        forecast = None
+        if step.drawn:
+            mean_days, mean_log, median, late_5, late_30 = drawn_delays[step.drawn_view_index][:5]
+            forecast = Forecast(mean_days, mean_log, median, late_5, late_30, model_version)
+            account.record.forecasts[step.cause_id] = forecast
+            if not (step.outcomes and any(_closes(each, step.cause_id) for each in step.outcomes)):
+                changes += watch.drawn(step.drawn, late_30, limits)
+        for outcome in step.outcomes:
+            outcomes.append(retraining_outcome(step, outcome))
+            if watch.active and outcome.closed:
+                changes += watch.closed(outcome.transaction.transaction_id)
+
+        for change in changes:
+            warnings.append(early_warning(step, change, assessment))
+        scores.append(score_update(step, assessment, forecast))
+    return {"score-updated": scores, "early-warning": warnings, "retraining-outcomes": outcomes}
+
+
+def _closes(outcome: Outcome, transaction_id: str) -> bool:
+    return outcome.closed and outcome.transaction.transaction_id == transaction_id

@@ -1,0 +1,257 @@
+"""The one engine behind the worker, the demo and the backtest.
+
+After any exception an engine is spent: make a new one and read again from the committed offsets.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from duecast.config import Settings
+from duecast.core.account import Account, Added
+from duecast.core.calendar import Calendar
+from duecast.core.events import Event, Transaction
+from duecast.core.log import Archive
+from duecast.core.standing import standing_of
+from duecast.core.view import View, view_of
+from duecast.engine.cache import AccountCache
+from duecast.engine.clock import DailyClock
+from duecast.engine.decide import decide
+from duecast.engine.estimates import estimate
+from duecast.engine.outputs import Step
+from duecast.engine.ports import Predictor, Publisher, Store
+from duecast.engine.stored import archive_from, record_from
+from duecast.errors import InvalidEventError
+
+MAX_UNSAVED_STEPS = 200_000
+
+
+class Run(NamedTuple):
+    """Consecutive events of one partition."""
+
+    partition: int
+    events: Sequence[Event]
+    repayments_waiting: bool = False  # more repayments are in the topic, unread
+
+
+class Refusal(NamedTuple):
+    run: int
+    position: int
+    reason: str
+
+
+class Engine:
+    def __init__(
+        self,
+        store: Store,
+        predictor: Predictor,
+        publisher: Publisher,
+        settings: Settings,
+        *,
+        replay: bool,
+        saver: Executor | None = None,
+    ) -> None:
+        """With `replay`, events move the clock. With a `saver`, scoring goes on during a save."""
+        self._store, self._predictor, self._publisher = store, predictor, publisher
+        self._settings, self._replay, self._saver = settings, replay, saver
+        self.calendar = Calendar(settings.zone)
+        self.cache = AccountCache(store, self.calendar, settings.cache_megabytes << 20)
+        self.clocks: dict[int, DailyClock] = {}
+        self.duplicates = 0
+        self.stage_seconds: defaultdict[str, float] = defaultdict(float)
+        self._steps: list[Step] = []
+        self._views: list[View] = []
+        self._archives: dict[str, Archive] = {}
+        self._unsaved_steps = 0
+        self._saving: Future[None] | None = None
+
+    def claim(self, partitions: Collection[int]) -> None:
+        for claim in self._store.claim(partitions):
+            stored_days = self._store.alarm_days(claim.partition)
+            self.clocks[claim.partition] = DailyClock(claim, stored_days)
+
+    def process(self, runs: Sequence[Run]) -> list[Refusal]:
+        """Load, apply, predict and publish. Nothing is safe until `checkpoint` says so."""
+        refusals = []
+        with self._timed("load"):
+            self.cache.load(event.user_id for run in runs for event in run.events)
+        with self._timed("apply"):
+            for run_index, run in enumerate(runs):
+                for position, event in enumerate(run.events):
+                    try:
+                        self._apply(event, run)
+                    except InvalidEventError as error:
+                        refusals.append(Refusal(run_index, position, str(error)))
+        self._publish()
+        return refusals
+
+    def advance(self, partition: int, day: int) -> None:
+        """Move a partition's clock to `day`, rescoring the users for whom that matters."""
+        self._ring(self.clocks[partition], day)
+        self._publish()
+
+    def checkpoint(self, commit: Callable[[], None] = lambda: None) -> None:
+        """Confirm the outputs, then save the state, then `commit`: the order that loses nothing."""
+        self.wait_until_saved()
+        with self._timed("confirm"):
+            self._publisher.confirm()
+        self.cache.evict()
+        busy = set(self.cache.changed.values())
+        changes = {
+            partition: clock.take_changes()
+            for partition, clock in self.clocks.items()
+            if partition in busy or clock.changed
+        }
+        self.cache.take_changes(changes)
+        self._unsaved_steps = 0
+
+        def save_and_commit() -> None:
+            self._store.save(list(changes.values()))
+            commit()
+
+        if self._saver:
+            self._saving = self._saver.submit(save_and_commit)
+        else:
+            save_and_commit()
+
+    @property
+    def saving(self) -> bool:
+        """Whether a save is under way. Raises if the last one failed."""
+        if self._saving and self._saving.done():
+            self.wait_until_saved()
+        return self._saving is not None
+
+    def wait_until_saved(self) -> None:
+        if self._saving:
+            with self._timed("wait_for_save"):
+                self._saving.result()
+            self._saving = None
+
+    def notice_erasure(self, user_id: str) -> None:
+        """Drop what is held of a user whom the store says was erased, and tell consumers."""
+        stored = self._store.load([user_id]).get(user_id)
+        if stored and record_from(stored).erased_at:
+            self.cache.drop(user_id)
+            self._publisher.forget(user_id)
+
+    def _apply(self, event: Event, run: Run) -> None:
+        clock, day = self.clocks[run.partition], self.calendar.day(event.at)
+        if self._replay:
+            believed = clock.believable(day)
+            if believed > clock.day:
+                self._ring(clock, believed)
+        account = self.cache.accounts.get(event.user_id) or self._reload(event.user_id)
+        added = account.add(event, self._archive(account) if account.needs_archive(event) else None)
+        # Saved even for a duplicate: what we read may have come from a former owner, and only
+        # a write under our own claim stops another former owner from replacing it.
+        self.cache.changed[event.user_id] = run.partition
+        if added is None:
+            self.duplicates += 1
+            return
+        if isinstance(event, Transaction):
+            cause, cause_id = "transaction", event.transaction_id
+        else:
+            cause, cause_id = event.kind, event.repayment_id
+        hold = not self._replay and (run.repayments_waiting or day > clock.day)
+        self._step(account, clock, max(day, clock.day), cause, cause_id, added, hold)
+
+    def _step(
+        self,
+        account: Account,
+        clock: DailyClock,
+        day: int,
+        cause: str,
+        cause_id: str,
+        added: Added,
+        hold_overdue: bool,
+    ) -> None:
+        record, views = account.record, self._views
+        outcomes = added.outcomes + account.advance(day)
+        day = record.day
+        standing = standing_of(account.book, day)
+
+        wake_day = standing.wake_day
+        if hold_overdue and standing.days_past_due:
+            wake_day = max(day, clock.day + 1)  # so that the clock raises what was held back
+        if wake_day and (wake_day != record.wake_day or cause == "clock"):
+            clock.alarms[wake_day].add(account.user_id)
+        record.wake_day = wake_day
+
+        drawn_view_index = len(views)
+        if added.view:
+            views.append(added.view)
+        # The usual case: the transaction's own view is also the account's newest.
+        if not (added.is_newest and added.drawn and added.drawn.created == standing.now):
+            views.append(view_of(account.book, standing.now))
+        as_of = account.last[0] if day <= account.book.moment else self.calendar.start(day)
+        self._steps.append(
+            Step(
+                account, cause, cause_id, as_of, day, account.sequence, standing, outcomes,
+                hold_overdue, len(views) - 1, added.drawn, drawn_view_index,
+            )
+        )  # fmt: skip
+
+    def _ring(self, clock: DailyClock, until: int) -> None:
+        """A replay lives through each day. A live clock that fell behind goes straight to today."""
+        partition, size = clock.claim.partition, self._settings.batch_records
+        while (alarm_day := clock.next_alarm(until)) is not None:
+            day = max(alarm_day if self._replay else until, clock.day)
+            users = set(clock.alarms.get(alarm_day, ()))
+            if alarm_day in clock.stored_days:
+                self.wait_until_saved()
+                users |= self._store.alarms(partition, alarm_day)
+            ordered = sorted(users)
+            for start in range(0, len(ordered), size):
+                self.cache.load(ordered[start : start + size])
+                for user_id in ordered[start : start + size]:
+                    self._wake(self.cache.accounts[user_id], clock, day, alarm_day)
+                if len(self._steps) >= size or self.cache.overfull:
+                    self._publish()
+            clock.mark_rung(alarm_day)
+        clock.day = max(clock.day, until)
+
+    def _wake(self, account: Account, clock: DailyClock, day: int, alarm_day: int) -> None:
+        record = account.record
+        if 0 < record.wake_day <= day:
+            self._step(account, clock, day, "clock", str(day), Added([]), hold_overdue=False)
+        elif record.day < alarm_day:
+            return  # paid since the alarm was set
+        self.cache.changed[account.user_id] = clock.claim.partition
+
+    def _publish(self) -> None:
+        steps, views, self._steps, self._views = self._steps, self._views, [], []
+        if steps:
+            with self._timed("predict"):
+                estimates = estimate(self._predictor, views)
+            with self._timed("decide"):
+                outputs = decide(steps, estimates, self._settings.warnings)
+                for step in steps:
+                    step.account.compact()
+            with self._timed("publish"):
+                for topic, records in outputs.items():
+                    self._publisher.publish(topic, records)
+        self._archives = {}
+        self._unsaved_steps += len(steps)
+        if self.cache.overfull or self._unsaved_steps >= MAX_UNSAVED_STEPS:
+            self.checkpoint()
+
+    def _reload(self, user_id: str) -> Account:
+        """Only when a clock tick in mid-batch needed the room."""
+        self.cache.load([user_id])
+        return self.cache.accounts[user_id]
+
+    def _archive(self, account: Account) -> Archive:
+        if account.user_id not in self._archives:
+            self.wait_until_saved()
+            stored = self._store.load_chunks(account.user_id)
+            self._archives[account.user_id] = archive_from(account, stored)
+        return self._archives[account.user_id]
+
+    @contextmanager
+    def _timed(self, stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.stage_seconds[stage] += time.perf_counter() - started

@@ -1,0 +1,214 @@
+"""The production store.
+
+Each claim of a partition takes a higher epoch, which fills the high bits of every write's
+timestamp. Cassandra keeps the highest, so a stalled former owner cannot replace newer state.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from itertools import count
+from typing import Any
+from uuid import uuid4
+
+from cassandra.concurrent import execute_concurrent
+from cassandra.query import BatchStatement, BatchType
+from confluent_kafka import murmur2
+from msgspec import msgpack
+
+from duecast.config import Settings
+from duecast.engine.ports import Changes, Claim
+from duecast.errors import DuecastError, UnavailableError
+from duecast.state.cassandra_schema import (
+    SHARDS,
+    cassandra_outages,
+    create_missing,
+    make_cluster,
+    qualified,
+)
+
+EPOCH_SHIFT = 36
+FOREVER = 2**63 - 1  # a timestamp that no later write can beat
+CONCURRENT_REQUESTS = 128
+BATCH_BYTES = 512 * 1024
+ROWS_PER_READ = 100
+USERS_PER_ALARM_ROW = 2000
+
+Request = tuple[Any, Sequence[Any] | None]
+
+_SAVE_ACCOUNT = "INSERT INTO accounts (shard, user_id, state) VALUES (?, ?, ?) USING TIMESTAMP ?"
+_SAVE_CHUNK = "INSERT INTO chunks (user_id, chunk_id, events) VALUES (?, ?, ?) USING TIMESTAMP ?"
+_SAVE_ALARM = "INSERT INTO alarms (part, day, id, user_ids) VALUES (?, ?, ?, ?) USING TIMESTAMP ?"
+_SAVE_ALARM_DAY = "INSERT INTO alarm_days (part, day) VALUES (?, ?) USING TIMESTAMP ?"
+_SAVE_CLOCK = "INSERT INTO clocks (part, day) VALUES (?, ?) USING TIMESTAMP ?"
+_DROP_ALARMS = "DELETE FROM alarms USING TIMESTAMP ? WHERE part = ? AND day = ?"
+_DROP_ALARM_DAY = "DELETE FROM alarm_days USING TIMESTAMP ? WHERE part = ? AND day = ?"
+
+
+class CassandraStore:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._saves = settings, count(1)
+        with cassandra_outages(settings):
+            self._cluster = make_cluster(settings)
+            try:
+                self._session = self._cluster.connect()
+                create_missing(self._session, settings)
+            except BaseException:
+                self._cluster.shutdown()
+                raise
+        self._prepared = cache(self._prepare)
+
+    def close(self) -> None:
+        self._cluster.shutdown()
+
+    def claim(self, partitions: Collection[int], above_epoch: int = 0) -> list[Claim]:
+        claims = []
+        for partition in partitions:
+            epoch = self.epochs([partition]).get(partition)
+            raised = max(epoch or 0, above_epoch) + 1
+            update = "UPDATE owners SET epoch = ? WHERE part = ? IF epoch = ?"
+            if not self.query(update, raised, partition, epoch)[0][0]:
+                raise UnavailableError(f"another worker is claiming partition {partition}")
+            days = self.query("SELECT day FROM clocks WHERE part = ?", partition)
+            claims.append(Claim(partition, raised, days[0][0] if days else 0))
+        return claims
+
+    def epochs(self, partitions: Iterable[int]) -> dict[int, int]:
+        return dict(self.query("SELECT part, epoch FROM owners WHERE part IN ?", list(partitions)))
+
+    def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
+        by_shard = defaultdict(list)
+        for user_id in user_ids:
+            by_shard[_shard(user_id)].append(user_id)
+        select = self._prepared(
+            "SELECT user_id, state FROM accounts WHERE shard = ? AND user_id IN ?"
+        )
+        return dict(
+            self._run(
+                (select, (shard, users[start : start + ROWS_PER_READ]))
+                for shard, users in by_shard.items()
+                for start in range(0, len(users), ROWS_PER_READ)
+            )
+        )
+
+    def load_chunks(self, user_id: str) -> dict[bytes, bytes]:
+        return dict(self.query("SELECT chunk_id, events FROM chunks WHERE user_id = ?", user_id))
+
+    def alarm_days(self, partition: int) -> set[int]:
+        return {
+            day for (day,) in self.query("SELECT day FROM alarm_days WHERE part = ?", partition)
+        }
+
+    def alarms(self, partition: int, day: int) -> set[str]:
+        rows = self.query("SELECT user_ids FROM alarms WHERE part = ? AND day = ?", partition, day)
+        return {user_id for (user_ids,) in rows for user_id in msgpack.decode(user_ids)}
+
+    def save(self, changes: Sequence[Changes]) -> None:
+        if not changes:
+            return
+        serial = next(self._saves)
+        stamped = [(each, each.claim.epoch << EPOCH_SHIFT | serial) for each in changes]
+        self._run(request for pair in stamped for request in self._what_accounts_need(*pair))
+        self._run(request for pair in stamped for request in self._accounts(*pair))
+        self._run(
+            (self._prepared(_SAVE_CLOCK), (each.claim.partition, each.day, stamp))
+            for each, stamp in stamped
+            if each.day != each.claim.day
+        )
+        # Checked after writing: either we see the new owner here, or it sees all that we wrote.
+        epochs = self.epochs(each.claim.partition for each in changes)
+        for each in changes:
+            if epochs.get(each.claim.partition) != each.claim.epoch:
+                raise UnavailableError(f"partition {each.claim.partition} has another owner")
+        self._run(
+            (self._prepared(statement), (stamp, each.claim.partition, day))
+            for each, stamp in stamped
+            for day in each.rung
+            for statement in (_DROP_ALARMS, _DROP_ALARM_DAY)
+        )
+
+    def erase(self, user_id: str, marker: bytes) -> None:
+        self.query(_SAVE_ACCOUNT, _shard(user_id), user_id, marker, FOREVER)
+        self.query("DELETE FROM chunks USING TIMESTAMP ? WHERE user_id = ?", FOREVER, user_id)
+
+    def scan(self) -> Iterator[tuple[str, bytes]]:
+        statement = self._prepared("SELECT user_id, state FROM accounts").bind(())
+        statement.fetch_size = 500
+        with cassandra_outages(self._settings):
+            yield from self._session.execute(statement)
+
+    def fact(self, name: str) -> str | None:
+        rows = self.query("SELECT value FROM facts WHERE name = ?", name)
+        return rows[0][0] if rows else None
+
+    def set_fact(self, name: str, value: str) -> None:
+        self.query("INSERT INTO facts (name, value) VALUES (?, ?)", name, value)
+
+    def check_layout(self, partition_count: int) -> None:
+        """Stored days and alarms mean nothing in another zone or partitioning."""
+        for name, value, remedy in (
+            ("zone", self._settings.zone.key, "set DUECAST_ZONE back, or use a new keyspace"),
+            ("partitions", str(partition_count), f"run `duecast repartition {partition_count}`"),
+        ):
+            stored = self.fact(name)
+            if stored is None:
+                self.set_fact(name, value)
+            elif stored != value:
+                raise DuecastError(
+                    f"accounts are stored for {name} {stored}, not {value}: {remedy}"
+                )
+
+    def query(self, statement: str, *values: Any) -> list[Any]:
+        with cassandra_outages(self._settings):
+            return list(self._session.execute(self._prepared(statement), values))
+
+    def _what_accounts_need(self, changes: Changes, stamp: int) -> Iterator[Request]:
+        partition = changes.claim.partition
+        for (user_id, chunk_id), events in changes.chunks.items():
+            yield self._prepared(_SAVE_CHUNK), (user_id, chunk_id, events, stamp)
+        if changes.alarms:
+            yield self._batch(_SAVE_ALARM_DAY, [(partition, day, stamp) for day in changes.alarms])
+        for day, user_ids in changes.alarms.items():
+            users = list(user_ids)
+            for start in range(0, len(users), USERS_PER_ALARM_ROW):
+                some = msgpack.encode(users[start : start + USERS_PER_ALARM_ROW])
+                yield self._prepared(_SAVE_ALARM), (partition, day, uuid4(), some, stamp)
+
+    def _accounts(self, changes: Changes, stamp: int) -> Iterator[Request]:
+        by_shard = defaultdict(list)
+        for user_id, state in changes.accounts.items():
+            shard = _shard(user_id)
+            by_shard[shard].append((shard, user_id, state, stamp))
+        for rows in by_shard.values():
+            start = size = 0
+            for index, row in enumerate(rows):
+                size += len(row[2])
+                if size > BATCH_BYTES and index > start:
+                    yield self._batch(_SAVE_ACCOUNT, rows[start:index])
+                    start, size = index, len(row[2])
+            yield self._batch(_SAVE_ACCOUNT, rows[start:])
+
+    def _batch(self, statement: str, rows: Sequence[Sequence[Any]]) -> Request:
+        """Rows of one Cassandra partition, which the server takes as a single write."""
+        prepared = self._prepared(statement)
+        if len(rows) == 1:
+            return prepared, rows[0]
+        batch = BatchStatement(BatchType.UNLOGGED)
+        for row in rows:
+            batch.add(prepared, row)
+        return batch, None
+
+    def _run(self, requests: Iterable[Request]) -> list[Any]:
+        # Built here: the driver would run a lazy iterator, and so `prepare`, on its own loop.
+        ready = list(requests)
+        with cassandra_outages(self._settings):
+            results = execute_concurrent(self._session, ready, CONCURRENT_REQUESTS)
+            return [row for _, rows in results for row in rows]
+
+    def _prepare(self, statement: str) -> Any:
+        with cassandra_outages(self._settings):
+            return self._session.prepare(qualified(statement, self._settings))
+
+
+def _shard(user_id: str) -> int:
+    return murmur2(user_id.encode(), SHARDS)

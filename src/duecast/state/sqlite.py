@@ -1,0 +1,77 @@
+"""The embedded store: SQLite, in memory or in one file."""
+
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from duecast.engine.ports import Changes, Claim
+from duecast.errors import UnavailableError
+
+_TABLES = """
+CREATE TABLE IF NOT EXISTS accounts (user_id TEXT PRIMARY KEY, state BLOB, erased INT DEFAULT 0);
+CREATE TABLE IF NOT EXISTS chunks (
+    user_id TEXT, chunk_id BLOB, events BLOB, PRIMARY KEY (user_id, chunk_id));
+CREATE TABLE IF NOT EXISTS alarms (
+    part INT, day INT, user_id TEXT, PRIMARY KEY (part, day, user_id)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS owners (part INT PRIMARY KEY, epoch INT, day INT);
+"""
+_CLAIM = """INSERT INTO owners VALUES (?, 1, 0)
+    ON CONFLICT DO UPDATE SET epoch = epoch + 1 RETURNING part, epoch, day"""
+_SAVE_ACCOUNT = """INSERT INTO accounts VALUES (?, ?, 0)
+    ON CONFLICT DO UPDATE SET state = excluded.state WHERE NOT erased"""
+_SAVE_CHUNK = """INSERT OR IGNORE INTO chunks SELECT :user, :id, :events
+    WHERE NOT EXISTS (SELECT 1 FROM accounts WHERE user_id = :user AND erased)"""
+
+
+class SqliteStore:
+    def __init__(self, path: Path | None = None) -> None:
+        self._db = sqlite3.connect(path or ":memory:", check_same_thread=False)
+        self._db.executescript(_TABLES)
+
+    def claim(self, partitions: Collection[int]) -> list[Claim]:
+        with self._db:
+            return [Claim(*self._db.execute(_CLAIM, (each,)).fetchone()) for each in partitions]
+
+    def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
+        query = "SELECT user_id, state FROM accounts WHERE user_id = ?"
+        return dict(row for user_id in user_ids for row in self._db.execute(query, (user_id,)))
+
+    def load_chunks(self, user_id: str) -> dict[bytes, bytes]:
+        query = "SELECT chunk_id, events FROM chunks WHERE user_id = ?"
+        return dict(self._db.execute(query, (user_id,)))
+
+    def alarm_days(self, partition: int) -> set[int]:
+        query = "SELECT DISTINCT day FROM alarms WHERE part = ?"
+        return {day for (day,) in self._db.execute(query, (partition,))}
+
+    def alarms(self, partition: int, day: int) -> set[str]:
+        query = "SELECT user_id FROM alarms WHERE part = ? AND day = ?"
+        return {user_id for (user_id,) in self._db.execute(query, (partition, day))}
+
+    def save(self, changes: Sequence[Changes]) -> None:
+        with self._db as db:
+            for each in changes:
+                part = each.claim.partition
+                set_day = "UPDATE owners SET day = ? WHERE part = ? AND epoch = ?"
+                if not db.execute(set_day, (each.day, part, each.claim.epoch)).rowcount:
+                    raise UnavailableError(f"partition {part} has another owner")
+                db.executemany(_SAVE_ACCOUNT, each.accounts.items())
+                for (user_id, chunk_id), events in each.chunks.items():
+                    db.execute(_SAVE_CHUNK, {"user": user_id, "id": chunk_id, "events": events})
+                db.executemany(
+                    "INSERT OR IGNORE INTO alarms VALUES (?, ?, ?)",
+                    ((part, day, user) for day, users in each.alarms.items() for user in users),
+                )
+                rung = ((part, day) for day in each.rung)
+                db.executemany("DELETE FROM alarms WHERE part = ? AND day = ?", rung)
+
+    def erase(self, user_id: str, marker: bytes) -> None:
+        with self._db as db:
+            db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?, 1)", (user_id, marker))
+            db.execute("DELETE FROM chunks WHERE user_id = ?", (user_id,))
+
+    def scan(self) -> Iterator[tuple[str, bytes]]:
+        return self._db.execute("SELECT user_id, state FROM accounts")
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,75 @@
+"""An operator's changes to a running system: erasing a user, and adding partitions."""
+
+from collections import defaultdict
+from contextlib import closing
+from datetime import UTC, datetime
+from itertools import islice
+
+from confluent_kafka import murmur2
+from confluent_kafka.admin import NewPartitions  # type: ignore[attr-defined]
+
+from duecast.config import Settings
+from duecast.core.account import Record
+from duecast.engine.ports import Changes
+from duecast.engine.stored import record_from, to_stored
+from duecast.errors import DuecastError
+from duecast.schemas import REPAYMENTS, TRANSACTIONS
+from duecast.schemas.codec import Codec
+from duecast.state.cassandra import CassandraStore
+from duecast.streams.inbox import ERASED_HEADER
+from duecast.streams.kafka import Topics, kafka_outages
+from duecast.streams.publisher import KafkaPublisher
+
+ACCOUNTS_PER_SAVE = 10_000
+
+
+def erase_user(settings: Settings, user_id: str) -> None:
+    Topics(settings).ensure()
+    with closing(CassandraStore(settings)) as store:
+        if not store.load([user_id]):  # erasure is for good, so a typing slip must not pass
+            raise DuecastError(f"there is no account for user {user_id!r}")
+        store.erase(user_id, to_stored(Record(erased_at=datetime.now(UTC))))
+    publisher = KafkaPublisher(settings, Codec(settings))
+    # The user's worker drops its copy on reading this, and tells consumers after its last output.
+    publisher.send(TRANSACTIONS, [(user_id, None)], headers=[ERASED_HEADER])
+    publisher.confirm()
+
+
+def repartition(settings: Settings, count: int) -> None:
+    """Producers may go on. If it is interrupted, workers refuse to start until it is run again."""
+    topics = Topics(settings)
+    counts = topics.partition_counts()
+    inputs = {topic: counts.get(topic, 0) for topic in (TRANSACTIONS, REPAYMENTS)}
+    if not all(inputs.values()):
+        raise DuecastError("the input topics do not exist yet: set DUECAST_PARTITIONS instead")
+    if count < max(inputs.values()):
+        raise DuecastError(f"Kafka cannot go from {max(inputs.values())} partitions to fewer")
+    with kafka_outages(settings):
+        [group] = topics.admin.describe_consumer_groups([settings.group]).values()
+        if group.result().members:
+            raise DuecastError("stop the workers first")
+
+    with closing(CassandraStore(settings)) as store:
+        store.set_fact("partitions", "that were being changed")
+        if grown := [NewPartitions(topics.name(t), count) for t, n in inputs.items() if n < count]:
+            with kafka_outages(settings):
+                for created in topics.admin.create_partitions(grown).values():
+                    created.result()
+        _rebuild_alarms(store, count)
+        store.set_fact("partitions", str(count))
+
+
+def _rebuild_alarms(store: CassandraStore, count: int) -> None:
+    # Users move between partitions, so every epoch must be above every earlier one.
+    highest_epoch = max(store.epochs(range(count)).values(), default=0)
+    claims = store.claim(range(count), above_epoch=highest_epoch)
+    day = min((claim.day for claim in claims if claim.day), default=0)
+    store.save([Changes(claim, day, rung=store.alarm_days(claim.partition)) for claim in claims])
+
+    accounts = store.scan()
+    while some := list(islice(accounts, ACCOUNTS_PER_SAVE)):
+        changes = [Changes(claim, day, alarms=defaultdict(set)) for claim in claims]
+        for user_id, stored in some:
+            if wake_day := record_from(stored).wake_day:
+                changes[murmur2(user_id.encode(), count)].alarms[wake_day].add(user_id)
+        store.save(changes)

@@ -1,0 +1,101 @@
+"""Refused records: publishing them, stopping on a flood of them, and sending them back."""
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+from hashlib import blake2b
+
+from confluent_kafka import Message
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from duecast.config import Settings
+from duecast.engine.outputs import output_id
+from duecast.errors import DuecastError
+from duecast.schemas import DEAD_LETTERS
+from duecast.schemas.codec import Codec
+from duecast.streams import metrics
+from duecast.streams.publisher import KafkaPublisher
+from duecast.streams.reader import read_topic
+
+KEPT_BYTES = 256 * 1024  # so that a dead letter always fits in a Kafka record
+FLOOD_WINDOW_RECORDS = 10_000
+
+
+class DeadLetter(Struct):
+    id: str
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    truncated: bool
+    reason: str
+    refused_at: datetime
+
+
+class DeadLetterQueue:
+    def __init__(self, settings: Settings, codec: Codec, publisher: KafkaPublisher) -> None:
+        self._settings, self._codec, self._publisher = settings, codec, publisher
+        self.records_seen = 0
+        self._refused_at_record: deque[int] = deque()
+
+    def refuse(self, message: Message, reason: str) -> None:
+        topic = str(message.topic()).removeprefix(self._settings.topic_prefix)
+        partition, offset = message.partition() or 0, message.offset() or 0
+        key, value = message.key(), message.value()
+        letter = DeadLetter(
+            output_id(topic, str(partition), str(offset)),
+            topic,
+            partition,
+            offset,
+            key and key[:KEPT_BYTES],
+            value and value[:KEPT_BYTES],
+            max(len(key or b""), len(value or b"")) > KEPT_BYTES,
+            reason,
+            datetime.now(UTC),
+        )
+        [encoded] = self._codec.encode(DEAD_LETTERS, [asdict(letter)])
+        self._publisher.send(DEAD_LETTERS, [(letter.key, encoded)])
+        metrics.DEAD_LETTERS.inc()
+        self._stop_on_flood(letter)
+
+    def _stop_on_flood(self, letter: DeadLetter) -> None:
+        recent = self._refused_at_record
+        recent.append(self.records_seen)
+        while recent[0] <= self.records_seen - FLOOD_WINDOW_RECORDS:
+            recent.popleft()
+        if len(recent) > self._settings.max_dead_letters:
+            self._publisher.confirm()  # so that they can be looked at
+            raise DuecastError(
+                f"stopping: {len(recent):,} of the last {FLOOD_WINDOW_RECORDS:,} records were "
+                f"refused, the last on {letter.topic} because {letter.reason}. Fix the producer, "
+                "or raise DUECAST_MAX_DEAD_LETTERS to let them pass"
+            )
+
+
+def read_dead_letters(settings: Settings) -> Iterator[DeadLetter]:
+    """Each once, however often it was delivered."""
+    codec, seen = Codec(settings), set()
+    for message in read_topic(settings, DEAD_LETTERS, drain=True):
+        letter = codec.decode(DEAD_LETTERS, message.value() or b"", DeadLetter)
+        if letter.id not in seen:
+            seen.add(letter.id)
+            yield letter
+
+
+def replay_dead_letters(settings: Settings, ids: Collection[str]) -> int:
+    """Send the named letters, or with no names all, back to their topics. Returns how many."""
+    publisher = KafkaPublisher(settings, Codec(settings))
+    unknown, sent = set(ids), set()
+    for letter in read_dead_letters(settings):
+        unknown.discard(letter.id)
+        # A replay that is refused again makes a second letter with the same bytes.
+        content = blake2b(letter.topic.encode() + (letter.value or b""), digest_size=16).digest()
+        if (letter.id in ids or not ids) and content not in sent:
+            sent.add(content)
+            publisher.send(letter.topic, [(letter.key, letter.value)])
+    publisher.confirm()
+    if unknown:
+        raise DuecastError(f"no dead letter has the id {min(unknown)}; {len(sent)} were replayed")
+    return len(sent)

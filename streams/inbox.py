@@ -1,0 +1,192 @@
+"""The worker's consumer: it owns the group and the offsets, and hands on events in time order."""
+
+import time
+from collections.abc import Callable, Collection
+from datetime import UTC, datetime
+
+import structlog
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition, murmur2
+
+from duecast.config import Settings
+from duecast.core.events import FUTURE_TOLERANCE
+from duecast.errors import InvalidEventError, UnavailableError
+from duecast.schemas import REPAYMENTS, TRANSACTIONS
+from duecast.schemas.codec import Codec
+from duecast.streams.dead_letters import DeadLetterQueue
+from duecast.streams.kafka import Position, make_client
+from duecast.streams.merge import ENTRY_OVERHEAD_BYTES, Entry, Lane, Merge
+from duecast.streams.publisher import KafkaPublisher
+
+ERASED_HEADER = ("duecast-erased", b"1")
+IDLE_POLL_SECONDS = 0.1
+
+log = structlog.get_logger()
+
+
+class Inbox:
+    def __init__(
+        self,
+        settings: Settings,
+        publisher: KafkaPublisher,
+        partition_count: int,
+        patience_seconds: float,
+        on_assign: Callable[[Collection[int]], None],
+        on_revoke: Callable[[bool], None],
+    ) -> None:
+        """`on_revoke` is told whether there is still time to save."""
+        self._settings, self._publisher, self._codec = settings, publisher, Codec(settings)
+        self._partition_count, self._patience_seconds = partition_count, patience_seconds
+        self._on_assign, self._on_revoke = on_assign, on_revoke
+        self.dead_letters = DeadLetterQueue(settings, self._codec, publisher)
+        self.merges: dict[int, Merge] = {}
+        self.lanes: dict[Position, Lane] = {}
+        self.erased_users: list[str] = []
+        self.assigned = False
+        self._rebalanced = False
+        self._paused: set[Position] = set()
+        self._topics = {settings.topic_prefix + t: t for t in (TRANSACTIONS, REPAYMENTS)}
+        self._consumer = make_client(
+            Consumer,
+            settings,
+            {
+                "group.id": settings.group,
+                "group.protocol": "classic",
+                "partition.assignment.strategy": "range",  # pairs up the topics' partitions
+                "enable.auto.commit": False,
+                "enable.auto.offset.store": False,
+                "enable.partition.eof": True,
+                "auto.offset.reset": "earliest",
+                "isolation.level": "read_committed",
+                "session.timeout.ms": int(settings.session_seconds * 1000),
+                "heartbeat.interval.ms": 1000,
+                "fetch.wait.max.ms": 100,
+                "fetch.queue.backoff.ms": 10,
+                "max.partition.fetch.bytes": 256 * 1024,
+                "queued.max.messages.kbytes": 16 * 1024,
+            },
+        )
+        self._consumer.subscribe(
+            list(self._topics),
+            on_assign=self._assign,
+            on_revoke=lambda *_: self._revoke(in_time=True),
+            on_lost=lambda *_: self._revoke(in_time=False),
+        )
+
+    def take(self) -> dict[int, list[Entry]]:
+        """A batch, by partition. It grows with the backlog, and never waits to fill."""
+        batch = self._merged()
+        if not batch:
+            self._fetch()
+            batch = self._merged()
+        return batch
+
+    def positions(self) -> dict[Position, int]:
+        known = {at: lane.position for at, lane in self.lanes.items()}
+        return {at: offset for at, offset in known.items() if offset is not None}
+
+    def reached(self, ends: dict[Position, int], partition: int) -> bool:
+        lanes = ((self.lanes[name, partition], ends[name, partition]) for name in self._topics)
+        return all(lane.position is not None and lane.position >= end for lane, end in lanes)
+
+    def commit(self, positions: dict[Position, int]) -> None:
+        if positions:
+            offsets = [TopicPartition(*at, offset) for at, offset in positions.items()]
+            for result in self._consumer.commit(offsets=offsets, asynchronous=False):
+                if result.error:
+                    raise KafkaException(result.error)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _merged(self) -> dict[int, list[Entry]]:
+        room, now, batch = self._settings.batch_records, time.monotonic(), {}
+        for partition, merge in self.merges.items():
+            if entries := merge.take(room, now):
+                batch[partition] = entries
+                room -= len(entries)
+        return batch
+
+    def _fetch(self) -> None:
+        self._limit_memory()
+        self._rebalanced = False
+        messages = self._consumer.consume(self._settings.batch_records, 0)
+        if not messages and (first := self._consumer.poll(IDLE_POLL_SECONDS)) is not None:
+            messages = [first, *self._consumer.consume(self._settings.batch_records, 0)]
+        if self._rebalanced and messages:
+            # Some may date from the old assignment, so start again from the committed offsets.
+            self._consumer.assign([TopicPartition(*at) for at in self.lanes])
+            return
+
+        latest = datetime.now(UTC) + FUTURE_TOLERANCE
+        for message in messages:
+            error = message.error()
+            if error and error.code() != KafkaError._PARTITION_EOF:
+                raise KafkaException(error)
+            name, partition, offset = message.topic(), message.partition(), message.offset()
+            assert name is not None and partition is not None and offset is not None  # noqa: PT018
+            lane = self.lanes[name, partition]
+            if error:
+                lane.at_end, lane.fetched_to = True, offset
+                continue
+            lane.at_end, lane.fetched_to = False, offset + 1
+            self.dead_letters.records_seen += 1
+            topic, value = self._topics[name], message.value()
+            try:
+                event = self._codec.decode_event(topic, value)
+                if (at := event.at) > latest:
+                    raise InvalidEventError(f"its time, {at.isoformat()}, is in the future")
+            except InvalidEventError as refusal:
+                self._not_an_event(message, str(refusal))
+                continue
+            key = event.user_id.encode()
+            if murmur2(key, self._partition_count) == partition:
+                size = len(message) + ENTRY_OVERHEAD_BYTES
+                lane.entries.append(Entry(at, event, offset, size, message))
+                lane.size += size
+            else:  # only the user's own partition may touch their account
+                home = murmur2(key, self._partition_count)
+                self._publisher.send(topic, [(key, value)], partition=home)
+
+    def _not_an_event(self, message: Message, reason: str) -> None:
+        if message.value() is None and message.headers() == [ERASED_HEADER]:
+            self.erased_users.append((message.key() or b"").decode(errors="replace"))
+        else:
+            self.dead_letters.refuse(message, reason)
+
+    def _limit_memory(self) -> None:
+        """Stop fetching for lanes that are far ahead of their partners."""
+        budget = self._settings.buffer_megabytes << 20
+        share = budget / max(len(self.lanes), 1)
+        lanes = self.lanes.items()
+        pause = {at for at in self._paused if self.lanes[at].size > share / 2}
+        if sum(lane.size for _, lane in lanes) > budget:
+            pause |= {at for at, lane in lanes if lane.size > share and len(lane.entries) > 1}
+        self._set_paused({at for at in pause if len(self.lanes[at].entries) > 1})
+
+    def _set_paused(self, paused: set[Position]) -> None:
+        if resumed := self._paused - paused:
+            self._consumer.resume([TopicPartition(*at) for at in resumed])
+        if stopped := paused - self._paused:
+            self._consumer.pause([TopicPartition(*at) for at in stopped])
+        self._paused = paused
+
+    def _assign(self, _: Consumer, assignment: list[TopicPartition]) -> None:
+        partitions = sorted({each.partition for each in assignment})
+        if (
+            len(assignment) != 2 * len(partitions)
+            or max(partitions or [0]) >= self._partition_count
+        ):
+            raise UnavailableError("the input topics' partitions have changed")
+        self._on_assign(partitions)
+        transactions, repayments = self._topics
+        for partition in partitions:
+            merge = self.merges[partition] = Merge(self._patience_seconds)
+            self.lanes[transactions, partition] = merge.transactions
+            self.lanes[repayments, partition] = merge.repayments
+        self.assigned = self._rebalanced = True
+        log.info("assigned", partitions=partitions)
+
+    def _revoke(self, in_time: bool) -> None:
+        self._on_revoke(in_time)
+        self._set_paused(set())
+        self.merges, self.lanes, self.assigned, self._rebalanced = {}, {}, False, True

@@ -1,0 +1,105 @@
+"""Kafka client settings, and the topics as an administrator sees them."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+
+from duecast.config import Settings, revealed
+from duecast.errors import DuecastError, UnavailableError
+from duecast.schemas import REPAYMENTS, SCORES, TOPICS, TRANSACTIONS, WARNINGS
+
+Client = TypeVar("Client")
+Position = tuple[str, int]  # a topic's full name, and a partition
+
+# Kafka's default of a week would lose input that waits out an outage, and the retraining record.
+_KEEP_FOREVER = {"retention.ms": "-1"}
+
+
+def make_client(kind: Callable[[Any], Client], settings: Settings, own: dict[str, Any]) -> Client:
+    """The guarantee rests on our `own` options, so a user's cannot replace them."""
+    config = {
+        "bootstrap.servers": settings.kafka_servers,
+        "socket.nagle.disable": True,
+        "reconnect.backoff.max.ms": 1000,
+        "logger": logging.getLogger("duecast.kafka"),
+        **revealed(settings.kafka_options),
+        **own,
+    }
+    try:
+        return kind(config)
+    except KafkaException as error:
+        raise DuecastError(f"DUECAST_KAFKA_OPTIONS is not valid: {error.args[0].str()}") from None
+
+
+@contextmanager
+def kafka_outages(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        reason = error.args[0].str() if isinstance(error.args[0], KafkaError) else error
+        raise UnavailableError(f"Kafka at {settings.kafka_servers} failed: {reason}") from None
+
+
+class Topics:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._timeout = settings, settings.timeout_seconds
+        self.admin = make_client(AdminClient, settings, {})
+
+    def name(self, topic: str) -> str:
+        return self._settings.topic_prefix + topic
+
+    def partition_counts(self) -> dict[str, int]:
+        """Of those of our topics that exist."""
+        with kafka_outages(self._settings):
+            found = self.admin.list_topics(timeout=self._timeout).topics
+        return {t: len(found[self.name(t)].partitions) for t in TOPICS if self.name(t) in found}
+
+    def ensure(self) -> int:
+        """Create what is missing. Returns the number of partitions of the input topics."""
+        counts, deadline = self.partition_counts(), time.monotonic() + self._timeout
+        if missing := [topic for topic in TOPICS if topic not in counts]:
+            count = counts.get(TRANSACTIONS) or counts.get(REPAYMENTS) or self._settings.partitions
+            self._create(missing, count)
+        while len(counts) < len(TOPICS) or not all(counts.values()):
+            if time.monotonic() > deadline:
+                raise UnavailableError("Kafka has not finished creating the topics")
+            time.sleep(0.1)
+            counts = self.partition_counts()
+        if counts[TRANSACTIONS] != counts[REPAYMENTS]:
+            raise DuecastError(
+                f"{TRANSACTIONS} has {counts[TRANSACTIONS]} partitions and {REPAYMENTS} has "
+                f"{counts[REPAYMENTS]}: make them equal with `duecast repartition`"
+            )
+        return counts[TRANSACTIONS]
+
+    def end_offsets(self, positions: Iterable[Position]) -> dict[Position, int]:
+        """Fresh from the brokers, so an answer also shows that they can be reached."""
+        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        wanted = {TopicPartition(*position): latest for position in positions}
+        if not wanted:
+            return {}
+        with kafka_outages(self._settings):
+            answers = self.admin.list_offsets(
+                wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=self._timeout
+            )
+            return {(at.topic, at.partition): end.result().offset for at, end in answers.items()}
+
+    def _create(self, topics: list[str], partitions: int) -> None:
+        with kafka_outages(self._settings):
+            brokers = len(self.admin.list_topics(timeout=self._timeout).brokers)
+            replicas = self._settings.replication_factor or min(3, brokers)
+            wanted = []
+            for topic in topics:
+                config = {"min.insync.replicas": str(replicas // 2 + 1)}
+                if topic not in (SCORES, WARNINGS):
+                    config |= _KEEP_FOREVER
+                wanted.append(NewTopic(self.name(topic), partitions, replicas, config=config))
+            for created in self.admin.create_topics(wanted, request_timeout=self._timeout).values():
+                error = created.exception()
+                if error and error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise error

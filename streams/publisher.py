@@ -1,0 +1,75 @@
+"""Sending to Kafka, with every failed delivery noticed."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from confluent_kafka import KafkaError, Message, Producer
+
+from duecast.config import Settings
+from duecast.errors import UnavailableError
+from duecast.schemas import OUTCOMES, SCORES
+from duecast.schemas.codec import Codec
+from duecast.streams.kafka import kafka_outages, make_client
+
+
+class KafkaPublisher:
+    def __init__(self, settings: Settings, codec: Codec) -> None:
+        self._settings, self._codec = settings, codec
+        self._failures: list[KafkaError] = []
+        failures = self._failures
+
+        def note_failure(error: KafkaError | None, _: Message) -> None:
+            if error and not failures:
+                failures.append(error)
+
+        self._producer = make_client(
+            Producer,
+            settings,
+            {
+                "enable.idempotence": True,
+                "acks": "all",
+                "partitioner": "murmur2_random",  # as Java's producer
+                "compression.type": "lz4",
+                "linger.ms": 1,
+                "queue.buffering.max.kbytes": settings.buffer_megabytes * 1024,
+                "delivery.timeout.ms": int(settings.timeout_seconds * 1000),
+                "delivery.report.only.error": True,
+                "on_delivery": note_failure,
+            },
+        )
+
+    def publish(self, topic: str, records: Sequence[Mapping[str, Any]]) -> None:
+        if records:
+            values = self._codec.encode(topic, records)
+            self.send(topic, zip([record["user_id"] for record in records], values, strict=True))
+
+    def forget(self, user_id: str) -> None:
+        for topic in (SCORES, OUTCOMES):
+            self.send(topic, [(user_id, None)])
+
+    def send(
+        self, topic: str, pairs: Iterable[tuple[str | bytes | None, bytes | None]], **options: Any
+    ) -> None:
+        """Queue keys and values as they are. `options` go to `Producer.produce`."""
+        name, produce = self._settings.topic_prefix + topic, self._producer.produce
+        with kafka_outages(self._settings):
+            for key, value in pairs:
+                try:
+                    produce(name, value, key, **options)
+                except BufferError:
+                    self.confirm()
+                    produce(name, value, key, **options)
+            self._producer.poll(0)
+
+    def confirm(self) -> None:
+        with kafka_outages(self._settings):
+            waiting = self._producer.flush(self._settings.timeout_seconds + 2)
+        if self._failures or waiting:
+            reason = self._failures.pop().str() if self._failures else "no answer"
+            servers = self._settings.kafka_servers
+            raise UnavailableError(f"Kafka at {servers} did not take every record: {reason}")
+
+    def abandon(self) -> None:
+        """Drop what is unsent, so that it cannot arrive long after newer records."""
+        self._producer.purge(blocking=False)
+        self._producer.poll(0)

@@ -1,0 +1,209 @@
+"""A worker's life between two outages: its connections, its partitions and its engine.
+
+There is one way to recover from anything: drop the session and start another, which reads again
+from the committed offsets. It is the same path as a restart after `kill -9`.
+"""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from typing import Any
+
+import structlog
+from confluent_kafka import KafkaException
+
+from duecast.config import Settings
+from duecast.engine.engine import Engine, Run
+from duecast.inference.triton import TritonClient, TritonPredictor
+from duecast.schemas import SCORES, WARNINGS
+from duecast.schemas.codec import Codec
+from duecast.state.cassandra import CassandraStore
+from duecast.streams import metrics
+from duecast.streams.inbox import Inbox
+from duecast.streams.kafka import Position, Topics, kafka_outages
+from duecast.streams.merge import Entry
+from duecast.streams.publisher import KafkaPublisher
+
+Batch = dict[int, list[Entry]]
+
+# Saving less often under a backlog writes a busy user once for many events.
+CHECKPOINT_SECONDS, BACKLOG_CHECKPOINT_SECONDS = 0.5, 5.0
+LAG_CHECK_SECONDS = 2.0
+REPLAY_PATIENCE_SECONDS = 1.0  # a replay's two topics can be months apart within a second
+SAMPLE_EVERY = 16
+
+log = structlog.get_logger()
+
+
+class MeteredPublisher(KafkaPublisher):
+    def publish(self, topic: str, records: Sequence[Mapping[str, Any]]) -> None:
+        super().publish(topic, records)
+        if topic == SCORES:
+            for record in records[::SAMPLE_EVERY]:
+                metrics.SCORE.observe(record["score"])
+        elif topic == WARNINGS:
+            for record in records:
+                if record["state"] == "raised":
+                    metrics.WARNINGS.labels(record["kind"]).inc()
+
+
+class Session:
+    """Use it from one thread: Kafka runs the rebalance callbacks inside `next_batch`."""
+
+    def __init__(self, settings: Settings, health: metrics.Health, replay: bool) -> None:
+        self._settings, self._health, self._replay = settings, health, replay
+        self._open = True
+        with ExitStack() as resources:
+            # Every server must answer before we join, or we would take partitions and sit on them.
+            self._topics = Topics(settings)
+            partition_count = self._topics.ensure()
+            self._store = resources.enter_context(closing(CassandraStore(settings)))
+            self._store.check_layout(partition_count)
+            triton = resources.enter_context(closing(TritonClient(settings)))
+            self._predictor = TritonPredictor(triton)
+            self._publisher = MeteredPublisher(settings, Codec(settings))
+            resources.callback(self._publisher.abandon)
+            patience = REPLAY_PATIENCE_SECONDS if replay else 0
+            self._inbox = Inbox(
+                settings, self._publisher, partition_count, patience, self._assign, self._revoke
+            )
+            resources.callback(self._inbox.close)
+            self._saver = resources.enter_context(ThreadPoolExecutor(1))
+            self._resources = resources.pop_all()
+        self._reset()
+        log.info("connected", model_version=self._predictor.model_version)
+
+    def next_batch(self) -> Batch:
+        with kafka_outages(self._settings):
+            return self._inbox.take()
+
+    def process(self, batch: Batch) -> None:
+        """Score a batch and publish; every so often confirm, save and commit."""
+        engine, inbox = self._engine, self._inbox
+        if batch:
+            runs = [
+                Run(p, [entry.event for entry in entries], not inbox.merges[p].repayments.idle)
+                for p, entries in batch.items()
+            ]
+            for run, position, reason in engine.process(runs):
+                inbox.dead_letters.refuse(batch[runs[run].partition][position].message, reason)
+            self._measure(batch)
+        while inbox.erased_users:
+            engine.notice_erasure(inbox.erased_users.pop())
+
+        now = time.monotonic()
+        if now >= self._next_lag_check and inbox.assigned:
+            self._check_lag()
+        if not self._replay:
+            self._follow_wall_clock()
+        backlog = self._lag > self._settings.batch_records
+        interval = BACKLOG_CHECKPOINT_SECONDS if backlog else CHECKPOINT_SECONDS
+        if not engine.saving and now - self._checkpointed_at >= interval:
+            self._checkpoint()
+
+    def drained(self) -> bool:
+        """Whether all input is processed, saved and committed."""
+        inbox, engine = self._inbox, self._engine
+        if not (inbox.assigned and all(lane.idle for lane in inbox.lanes.values())):
+            return False
+        self._publisher.confirm()  # records sent on to their right partition are input too
+        ends = self._topics.end_offsets(inbox.lanes)
+        if not all(inbox.reached(ends, partition) for partition in inbox.merges):
+            return False
+        if self._replay:
+            last_day = max((clock.day for clock in engine.clocks.values()), default=0)
+            for partition in inbox.merges:
+                engine.advance(partition, last_day)
+        else:
+            self._follow_wall_clock()
+        self.finish()
+        return inbox.positions() == self._committed
+
+    def finish(self) -> None:
+        self._checkpoint()
+        self._engine.wait_until_saved()
+
+    def close(self) -> None:
+        self._open = self._health.ready = False
+        self._resources.close()
+
+    def _reset(self) -> None:
+        self._engine = Engine(
+            self._store,
+            self._predictor,
+            self._publisher,
+            self._settings,
+            replay=self._replay,
+            saver=self._saver,
+        )
+        self._committed: dict[Position, int] = {}
+        self._midnight: tuple[int, dict[Position, int]] = (0, {})
+        self._lag, self._next_lag_check, self._checkpointed_at = 0, 0.0, time.monotonic()
+        self._events_since_log = 0
+
+    def _assign(self, partitions: Collection[int]) -> None:
+        self._engine.claim(partitions)
+        self._health.ready = True
+
+    def _revoke(self, in_time: bool) -> None:
+        if self._open and in_time:
+            self.process({})
+            self.finish()
+        self._reset()
+
+    def _checkpoint(self) -> None:
+        inbox, positions = self._inbox, self._inbox.positions()
+        self._checkpointed_at = time.monotonic()
+
+        def commit() -> None:
+            if positions == self._committed:
+                return
+            try:
+                inbox.commit(positions)
+            except KafkaException as error:  # as in a rebalance; it only costs repeats
+                log.warning("offsets not committed", reason=error.args[0].str())
+            else:
+                self._committed = positions
+                self._health.note_progress()
+
+        self._engine.checkpoint(commit)
+
+    def _follow_wall_clock(self) -> None:
+        """Start a new day only after all that was in the topics at midnight has been applied."""
+        engine = self._engine
+        today = engine.calendar.day(datetime.now(UTC))
+        if behind := [p for p in self._inbox.merges if engine.clocks[p].waits_for(today)]:
+            if self._midnight[0] != today:
+                self._midnight = (today, self._topics.end_offsets(self._inbox.lanes))
+            for partition in behind:
+                if self._inbox.reached(self._midnight[1], partition):
+                    engine.advance(partition, today)
+
+    def _check_lag(self) -> None:
+        positions = self._inbox.positions()
+        ends = self._topics.end_offsets(self._inbox.lanes)
+        self._lag = sum(max(end - positions.get(at, 0), 0) for at, end in ends.items())
+        self._next_lag_check = time.monotonic() + LAG_CHECK_SECONDS
+        metrics.LAG.set(self._lag)
+        metrics.CACHED_ACCOUNTS.set(len(self._engine.cache.accounts))
+        if not self._lag:
+            self._health.note_progress()
+        if self._events_since_log:
+            log.info("scored", events=self._events_since_log, lag=self._lag)
+            self._events_since_log = 0
+
+    def _measure(self, batch: Batch) -> None:
+        engine, now = self._engine, time.time()
+        entries = [entry for entries in batch.values() for entry in entries]
+        self._events_since_log += len(entries)
+        metrics.EVENTS.inc(len(entries))
+        metrics.BATCH_RECORDS.observe(len(entries))
+        metrics.DUPLICATES.inc(engine.duplicates)
+        engine.duplicates = 0
+        for entry in entries[::SAMPLE_EVERY]:
+            metrics.LATENCY.observe(now - entry.message.timestamp()[1] / 1000)
+        while engine.stage_seconds:
+            stage, seconds = engine.stage_seconds.popitem()
+            metrics.STAGE_SECONDS.labels(stage).observe(seconds)

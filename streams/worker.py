@@ -1,0 +1,136 @@
+"""The Faust app. confluent-kafka feeds its agent, because Faust's own consumer can lose events."""
+
+import asyncio
+import gc
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import faust
+import structlog
+from faust.app.base import BootStrategy
+from faust.web import Request, Response, View
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from duecast.config import Settings
+from duecast.errors import DuecastError, UnavailableError
+from duecast.streams import metrics
+from duecast.streams.session import Batch, Session
+
+RETRY_SECONDS = 1.0
+Result = TypeVar("Result")
+
+log = structlog.get_logger()
+
+
+class WithoutKafka(BootStrategy):
+    enable_kafka = False
+
+
+class Worker:
+    def __init__(self, settings: Settings, replay: bool, drain: bool) -> None:
+        self._settings, self._replay, self._drain = settings, replay, drain
+        self._health = metrics.Health(settings.stall_seconds)
+        self._thread = ThreadPoolExecutor(1)  # leaves the event loop free to answer probes
+        self._stopping = asyncio.Event()
+        self._app = faust.App(
+            settings.group,
+            web_bind=settings.http_host,
+            web_port=_http_port(settings),
+            web_in_thread=False,
+        )
+        self._app.boot_strategy = WithoutKafka(self._app, enable_web=True)
+        self._batches = self._app.channel()
+        self._app.agent(self._batches, name="score")(self._score)
+        self._add_pages()
+
+    async def run(self) -> None:
+        for stop_signal in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(stop_signal, self._stopping.set)
+        await self._app.start()
+        self._app.flow_control.resume()
+        log.info("listening", host=self._settings.http_host, port=self._app.conf.web_port)
+        try:
+            # A wrong address should fail at once; a server that has once answered is waited for.
+            session: Session | None = await self._in_thread(self._connect)
+            while not self._stopping.is_set():
+                try:
+                    await self._feed(session or await self._in_thread(self._connect))
+                except UnavailableError as error:
+                    metrics.OUTAGES.inc()
+                    log.warning("starting again from the committed offsets", reason=str(error))
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(self._stopping.wait(), RETRY_SECONDS)
+                session = None
+        finally:
+            await self._app.stop()
+
+    async def _feed(self, session: Session) -> None:
+        try:
+            while not self._stopping.is_set():
+                batch = await self._in_thread(session.next_batch)
+                done = asyncio.get_running_loop().create_future()
+                await self._batches.send(value=(session, batch, done))
+                await done
+                if self._drain and not batch and await self._in_thread(session.drained):
+                    log.info("drained")
+                    self._stopping.set()
+            await self._in_thread(session.finish)
+        finally:
+            await self._in_thread(session.close)
+
+    async def _score(
+        self, batches: AsyncIterable[tuple[Session, Batch, asyncio.Future[None]]]
+    ) -> None:
+        async for session, batch, done in batches:
+            try:
+                await self._in_thread(session.process, batch)
+                done.set_result(None)
+            except Exception as error:  # the feeder must hear of it, or it would read on
+                done.set_exception(error)
+
+    def _connect(self) -> Session:
+        return Session(self._settings, self._health, self._replay)
+
+    async def _in_thread(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+
+    def _add_pages(self) -> None:
+        health = self._health
+
+        async def show_metrics(view: View, _: Request) -> Response:
+            return view.bytes(generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+        async def show_health(view: View, _: Request) -> Response:
+            return view.json({"healthy": health.healthy}, status=200 if health.healthy else 503)
+
+        async def show_ready(view: View, _: Request) -> Response:
+            return view.json({"ready": health.ready}, status=200 if health.ready else 503)
+
+        self._app.page("/metrics")(show_metrics)
+        self._app.page("/health")(show_health)
+        self._app.page("/ready")(show_ready)
+
+
+def _http_port(settings: Settings) -> int:
+    """Unless a port was asked for, a second worker on the machine takes a free one."""
+    ports = [settings.http_port] + ([] if "http_port" in settings.model_fields_set else [0])
+    for port in ports:
+        with suppress(OSError), socket.create_server((settings.http_host, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise DuecastError(f"cannot listen on {settings.http_host}:{settings.http_port}")
+
+
+def run_worker(settings: Settings, replay: bool, drain: bool) -> None:
+    # Accounts hold no cycles, so frequent collections would only walk the cache.
+    gc.set_threshold(100_000)
+    sys.setswitchinterval(0.001)  # scoring must not wait long for the saving threads
+
+    async def main() -> None:
+        await Worker(settings, replay, drain).run()
+
+    asyncio.run(main())

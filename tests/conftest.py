@@ -1,0 +1,52 @@
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from hypothesis import settings
+
+from duecast.deploy.stack import Ports, Stack
+from duecast.ledger.events import events_by_user
+from duecast.ledger.simulate import simulate_book
+from tests.support.events import UTC_CALENDAR
+from tests.support.servers import Deployment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def train_on_simulated(folder, users, **changes):
+    from duecast.model.variants import VARIANTS
+    from duecast.training.train import train_model
+
+    histories = events_by_user(simulate_book(users, seed=1))
+    config = replace(VARIANTS["default"], **changes)
+    train_model(histories, None, UTC_CALENDAR, folder / "model", config, progress=False)
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    """The default model, properly trained."""
+    return train_on_simulated(tmp_path_factory.mktemp("trained"), users=2000)
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """The default model, barely trained: for tests in which its skill does not matter."""
+    return train_on_simulated(tmp_path_factory.mktemp("small"), users=200, max_epochs=2)
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory, small_model):
+    """Real Kafka, Cassandra and Triton, serving `small_model`."""
+    stack = Stack(tmp_path_factory.mktemp("servers"), Ports.free())
+    stack.up(small_model)
+    yield stack
+    stack.down(wipe=True)
+
+
+@pytest.fixture
+def deployment(servers):
+    """Topics, a group and a keyspace of the test's own."""
+    with closing(Deployment(servers.ports)) as deployment:
+        yield deployment

@@ -1,0 +1,71 @@
+"""The embedded engine with a model whose answers can be worked out by hand."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from duecast.config import Settings
+from duecast.core.tokens import CONTEXT_COLUMNS, OUTPUT_COLUMNS
+from duecast.embedded import CallbackPublisher
+from duecast.engine.engine import Engine, Run
+from duecast.engine.export import load_account
+from duecast.state.sqlite import SqliteStore
+from tests.support.events import DAY_ZERO
+
+
+class FormulaPredictor:
+    """Mean delay = 9 u^2 + the recent log delay; the chance of over 30 days is that log over 5."""
+
+    model_version = "formula"
+
+    def predict(self, batches):
+        return [self._predict(batch) for batch in batches]
+
+    def _predict(self, batch):
+        recent = batch.context[:, CONTEXT_COLUMNS.index("log_delay_short"), None]
+        mean = 9 * batch.candidates[:, :, 0] ** 2 + recent
+        delays = np.repeat(mean[:, :, None], len(OUTPUT_COLUMNS), axis=2)
+        for name in ("p_late_5", "p_late_30"):
+            delays[:, :, OUTPUT_COLUMNS.index(name)] = np.minimum(recent / 5, 1)
+        return delays
+
+
+class Harness:
+    def __init__(self, replay=True, predictor=None, **settings):
+        self.settings, self.store = Settings(**settings), SqliteStore()
+        self.replay, self.predictor = replay, predictor or FormulaPredictor()
+        self.outputs = defaultdict(list)
+        self.scores = self.outputs["score-updated"]
+        self.warnings = self.outputs["early-warning"]
+        self.outcomes = self.outputs["retraining-outcomes"]
+        self._start()
+
+    def _start(self):
+        publisher = CallbackPublisher(lambda topic, records: self.outputs[topic].extend(records))
+        self.engine = Engine(
+            self.store, self.predictor, publisher, self.settings, replay=self.replay
+        )
+        self.engine.claim([0])
+
+    def restart(self):
+        self.engine.checkpoint()
+        self._start()
+
+    def send(self, *events, repayments_waiting=False):
+        """Returns the reasons for any refusals."""
+        refusals = self.engine.process([Run(0, events, repayments_waiting)])
+        return [refusal.reason for refusal in refusals]
+
+    def advance(self, day):
+        self.engine.advance(0, DAY_ZERO + day)
+
+    def latest(self, user="u"):
+        updates = [update for update in self.scores if update["user_id"] == user]
+        return max(reversed(updates), key=lambda update: update["sequence"])
+
+    def account(self, user="u"):
+        self.engine.checkpoint()
+        return load_account(self.store, user, self.engine.calendar)
+
+    def warned(self, kind=None):
+        return [(w["condition"], w["state"]) for w in self.warnings if kind in (None, w["kind"])]

@@ -1,0 +1,38 @@
+"""Short ways to write events. Days count from 2024-01-01."""
+
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from duecast.core.calendar import Calendar
+from duecast.core.events import Repayment, Transaction
+
+START = datetime(2024, 1, 1, tzinfo=UTC)
+UTC_CALENDAR = Calendar(ZoneInfo("UTC"))
+DAY_ZERO = UTC_CALENDAR.day(START)
+
+
+def at(day):
+    return START + timedelta(days=day)
+
+
+def money(amount):
+    return None if amount is None else Decimal(str(amount))
+
+
+def draw(name, day, amount=100, terms=30, limit=1000, currency="EUR", user="u", attributes=None):
+    due_at = None if terms is None else at(day + terms)
+    return Transaction(
+        name, user, at(day), money(amount), currency, due_at, money(limit), attributes
+    )
+
+
+def repay(name, day, amount=None, kind="payment", id=None, user="u"):
+    return Repayment(id or f"{name}/{kind}", name, user, at(day), money(amount), kind)
+
+
+def reverse(repayment, day):
+    name, transaction_id = repayment.repayment_id, repayment.transaction_id
+    return Repayment(
+        f"{name}/r", transaction_id, repayment.user_id, at(day), None, "reversal", name
+    )
