@@ -5,7 +5,10 @@ import polars as pl
 from duecast.ledger.files import NUMBER_MARK
 
 _PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
-_MISSING = r"(?i)^(n\.?/?a\.?|#n/a|<na>|\(?(null|none|blank|empty)\)?|nil|nan|nat|\\n|[-\u2013\u2014]+|[?.])$"
+_MISSING = (
+    r"(?i)^(n\.?/?a\.?|#n/a|<na>|\(?(null|none|blank|empty)\)?|nil|nan|nat|"
+    r"\\n|[-\u2013\u2014]+|[?.])$"
+)
 _FRAUD_LABELS = {
     **dict.fromkeys(("1", "1.0", "true", "t", "yes", "y", "fraud"), True),
     **dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False),

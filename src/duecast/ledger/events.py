@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 import polars as pl
 
 from duecast.core.events import Event, Repayment, Transaction
 from duecast.ledger.table import PAID_SUFFIX
 
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _SLICE_EVENTS = 20_000
 _EVENT_ORDER = ("at", "is_repayment", "id")  # `Event.order`
 
@@ -57,5 +59,13 @@ def _timeline(
     return timeline.select("row", "is_repayment").collect()
 
 
-def _columns(rows: pl.DataFrame, names: tuple[str, ...]) -> list[list[object]]:
-    return [rows[name].to_list() for name in names]
+def _columns(rows: pl.DataFrame, names: tuple[str, ...]) -> list[list[Any]]:
+    return [_values(rows[name]) for name in names]
+
+
+def _values(column: pl.Series) -> list[Any]:
+    if column.dtype != pl.Datetime:
+        return column.to_list()
+    # Polars would attach ZoneInfo("UTC"), which events take much longer to check than `UTC`.
+    offsets = column.dt.epoch("us").cast(pl.Duration("us")).to_list()
+    return [None if offset is None else _EPOCH + offset for offset in offsets]

@@ -87,5 +87,4 @@ def value_rules(attributes: Sequence[str]) -> Iterator[Rule]:
 
     for name in attributes:
         longest = events.MAX_ATTRIBUTE_LENGTH - len(name)
-        too_long = pl.selectors.by_name(name).as_expr().str.len_chars() > longest
-        yield name, too_long, f"is longer than {longest} characters"
+        yield name, pl.col(name).str.len_chars() > longest, f"is longer than {longest} characters"

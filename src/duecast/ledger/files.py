@@ -143,7 +143,8 @@ def _parquet(path: Path) -> Grid:
     try:
         scan = pl.scan_parquet(path, glob=False)
         _check_size(scan.select(pl.len()).collect().item(), scan.collect_schema().len())
-        table = scan.select(~pl.selectors.nested() & ~pl.selectors.binary()).collect()
+        without_text = pl.selectors.nested() | pl.selectors.binary() | pl.selectors.duration()
+        table = scan.drop(without_text).collect()
     except pl.exceptions.PolarsError:
         raise DuecastError("this is not a Parquet file, or it is damaged") from None
     return Grid(table.columns, table.get_columns(), 1)
@@ -151,7 +152,7 @@ def _parquet(path: Path) -> Grid:
 
 def _header(rows: Sequence[Sequence[str]], layout: Layout, options: LedgerOptions) -> int:
     """The first of the rows that name the most columns or, when none does, of the fullest."""
-    if not any(cell.strip() for cells in rows for cell in cells):
+    if not any(cell.strip(_SEPARATORS + " ") for cells in rows for cell in cells):
         raise DuecastError("the file is empty")
     known = [layout.count_known(cells[:MAX_COLUMNS], options.columns) for cells in rows]
     if max(known) > 1:

@@ -19,6 +19,7 @@ _SIGN_CODES = {
     **{"€": "EUR", "£": "GBP", "₹": "INR", "₦": "NGN", "₩": "KRW", "₺": "TRY", "₽": "RUB"},
     **{"US$": "USD", "R$": "BRL", "A$": "AUD", "CA$": "CAD", "zł": "PLN", "Kč": "CZK"},
 }
+_NEVER_DOLLARS = [code for sign, code in _SIGN_CODES.items() if "$" not in sign]
 _CODE = "^[A-Z]{3}$"
 _MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
 _PLAIN = r"^[0-9]+(\.[0-9]+)?$"
@@ -76,8 +77,9 @@ def parse_currency(stated: pl.Series, signs: list[pl.Series]) -> pl.Series:
     else:
         unstated = pl.when(symbol.is_null() & (len(codes) == 1)).then(pl.lit(codes[0]))
     has_rival = symbol.is_not_null() & (symbol.drop_nulls().n_unique().over(code) > 1)
+    contradicts = symbol.eq_missing("$") & code.is_in(_NEVER_DOLLARS).fill_null(False)
     resolved = distinct.select(
-        *labels.columns, code=pl.when(~has_rival).then(code.fill_null(unstated))
+        *labels.columns, code=pl.when(~has_rival, ~contradicts).then(code.fill_null(unstated))
     )
     joined = labels.join(resolved, labels.columns, "left", nulls_equal=True, maintain_order="left")
     return joined["code"].alias(stated.name)

@@ -92,8 +92,9 @@ def _attributes(unused: list[tuple[str, pl.Series]], taken: list[str]) -> dict[s
         raise DuecastError(f"payments may have {MAX_ATTRIBUTES} other columns, not {len(unused)}")
     attributes = {}
     for header, column in unused:
-        # A header that --column set aside must not take the place of the real column.
-        name = f"{header} (file)" if header in taken else header
+        # A header that --column set aside must not take the place of the real column,
+        # and polars would take "*" or "^a$" for a pattern.
+        name = f"[{header}]" if header in taken or header[0] in "*^" else header
         if name in attributes:
             raise DuecastError(f"two columns are headed {header!r}: rename one")
         attributes[name] = as_text(parse_ids(tidy(column)))

@@ -118,13 +118,16 @@ def _limits(rng: np.random.Generator, is_first: NDArray[np.bool_], gap_days: Flo
     growth = np.cumsum(np.where(reviewed, rng.normal(0.15, 0.25, count), 0))
     first = _latest(is_first)
     limit = np.exp(rng.normal(9.6, 0.9, count)[first] + growth - growth[first])
-    return np.ceil(limit / 500) * 500
+    rounded: Floats = np.ceil(limit / 500) * 500
+    return rounded
 
 
 def _utilizations(rng: np.random.Generator, user: Ints, open_at_once: Floats) -> Floats:
     """Users with many draws open at once make smaller ones."""
     habit = rng.uniform(0.25, 0.65, user[-1] + 1)[user] / np.maximum(open_at_once / 2.5, 1)
-    return np.maximum(rng.beta(2.5 * habit, 2.5 * (1 - habit)), rng.uniform(0.01, 0.04, len(user)))
+    drawn = rng.beta(2.5 * habit, 2.5 * (1 - habit))
+    smallest = rng.uniform(0.01, 0.04, len(user))
+    return np.where(drawn > smallest, drawn, smallest)
 
 
 def _conditions(
@@ -158,8 +161,8 @@ def _delays(rng: np.random.Generator, user: Ints, strain: Floats, terms: Ints) -
 
 
 def _latest(flags: NDArray[np.bool_]) -> Ints:
-    """For each position, the last one up to it that is flagged."""
-    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), 0))
+    """For each position, the last one up to it that is flagged. The first must be."""
+    return np.flatnonzero(flags)[np.cumsum(flags) - 1]
 
 
 def _as_ledger(drawn: pl.DataFrame, start: date) -> pl.DataFrame:
