@@ -17,6 +17,7 @@ from duecast.deploy.stack.options import cache_folder
 from duecast.errors import DuecastError
 
 TRITON_VERSION = "0.7.0"
+INSTALLED_JVMS = Path("/usr/lib/jvm")
 COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 
@@ -26,7 +27,7 @@ def java() -> str:
     candidates = [
         shutil.which("java", path=Path(os.environ.get("JAVA_HOME", "/usr"), "bin")),
         shutil.which("java"),
-        *map(str, sorted(Path("/usr/lib/jvm").glob("*17*/bin/java"))),
+        *map(str, sorted(INSTALLED_JVMS.glob("*17*/bin/java"))),
     ]
     for path in filter(None, candidates):
         banner = subprocess.run([path, "-version"], capture_output=True, text=True).stderr

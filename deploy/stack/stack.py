@@ -26,6 +26,8 @@ class Stack:
     ) -> None:
         self.home = home.resolve()
         self.ports = ports
+        self.credentials = credentials
+        self.tls = tls
         self.kafka = Kafka(self.home, ports, credentials, tls)
         self.cassandra = Cassandra(self.home, ports, credentials, tls)
         self.triton = Triton(self.home, ports, credentials, tls)

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import shutil
+import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 from tritonclient.grpc import InferenceServerClient, InferenceServerException
@@ -33,7 +35,7 @@ class Triton(Server):
         )
 
     def serve(self, model: Path) -> str:
-        """Load a model into the running server. The previous one stays, for workers on it."""
+        """Load a model into the running server; once it serves, retire the one before it."""
         name = add_to_repository(model, self.repository, "python")
         with self.client() as client:
             try:
@@ -45,9 +47,7 @@ class Triton(Server):
                 raise DuecastError(
                     f"Triton could not load {model} ({cause}): see {self.log}."
                 ) from error
-            (self.repository / name).touch()
-            by_age = sorted(self.repository.glob(triton_name("*")), key=os.path.getmtime)
-            for retired in by_age[:-2]:
+            for retired in set(self.repository.glob(triton_name("*"))) - {self.repository / name}:
                 client.unload_model(retired.name, client_timeout=30)
                 shutil.rmtree(retired)
         return name
@@ -74,11 +74,16 @@ class Triton(Server):
         self._free_shared_memory()
         self.repository.mkdir(exist_ok=True)
         server = triton_wheel() / "pytriton/tritonserver"
+        backends = self.folder / "backends"
+        backends.unlink(missing_ok=True)
+        backends.symlink_to(server / "backends")
+        self._check_libraries(backends / "python/triton_python_backend_stub")
         models = [config.parent.name for config in self.repository.glob("*/config.pbtxt")]
         command = [
             str(server / "bin/tritonserver"),
-            f"--backend-directory={server / 'backends'}",
-            f"--model-repository={self.repository}",
+            # Relative, because Triton hands these paths to a shell without quoting them.
+            f"--backend-directory={backends.name}",
+            f"--model-repository={self.repository.name}",
             "--model-control-mode=explicit",
             *(f"--load-model={name}" for name in models),
             "--disable-auto-complete-config",  # It would import torch a second time.
@@ -99,6 +104,16 @@ class Triton(Server):
                 f"--grpc-server-key={self.tls.key.absolute()}",
             ]
         return command
+
+    def _check_libraries(self, stub: Path) -> None:
+        """Triton waits for ever on a Python process that could not be linked."""
+        result = subprocess.run(stub, env=os.environ | self._environment(), capture_output=True)
+        if result.returncode == 127:
+            missing = result.stderr.decode().partition(": ")[2].strip()
+            raise DuecastError(
+                f"Triton needs Python's shared library ({missing}): install it "
+                f"(Debian, Ubuntu: `sudo apt install libpython{sysconfig.get_python_version()}`)."
+            )
 
     def _environment(self) -> dict[str, str]:
         # The backend embeds libpython, and finds torch through the first python on PATH.
