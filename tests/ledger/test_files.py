@@ -95,6 +95,16 @@ def test_workbook_id_that_lost_digits_is_refused_by_row(refusal, tmp_path):
     assert "lost digits" in message
 
 
+def test_failed_formula_is_not_taken_for_unpaid(refusal, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for index, row in enumerate(ROWS, 2):
+            sheet.write_row(index, 1, row)
+        sheet.write_formula("F4", "=NA()", value="#N/A")
+        sheet.write_formula("F6", "=B1+1", value="#VALUE!")
+    assert "1 of 3 rows is invalid:\n  row 6: settled_at" in refusal(tmp_path / "a.xlsx")
+
+
 def test_two_ledger_sheets_need_a_choice(read, refusal, tmp_path):
     path = workbook(tmp_path / "a.xlsx", Old=ROWS[:2], New=ROWS)
     assert "--sheet" in refusal(path)

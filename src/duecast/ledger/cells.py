@@ -14,7 +14,7 @@ _FRAUD_LABELS = {
     **dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False),
 }
 
-SPREADSHEET_ERROR = r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|#+)$"
+SPREADSHEET_ERROR = r"^#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|ERROR!|#+)$"
 ROUNDED_ID = r"^([0-9]+([.,][0-9]+)?[eE]\+[0-9]+|[0-9]\.[0-9]+[eE][0-9]+|[0-9]{16,}\.0)$"
 
 

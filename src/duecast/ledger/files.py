@@ -2,8 +2,10 @@
 
 import csv
 import io
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -127,9 +129,20 @@ def _workbook(path: Path, layout: Layout, options: LedgerOptions) -> Grid:
 
 
 def _sheet(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
-    text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    load = partial(book.load_sheet, name, header_row=None, skip_rows=0)
+    cells, unreadable = load(dtypes="string").to_arrow_with_errors()
+    text = pl.DataFrame(cells)
+    # A failed formula must not pass for a blank, which in settled_at would mean unpaid.
+    failed = defaultdict(list)
+    for error in unreadable.errors if unreadable else ():
+        row, index = error.offset_position
+        if "Error(NA)" not in error.detail:
+            failed[index].append(row)
+    text = text.with_columns(
+        text.to_series(index).scatter(rows, "#ERROR!") for index, rows in failed.items()
+    )
     # Asked for booleans, fastexcel leaves only the cells that hold text or dates null.
-    typed = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="boolean").to_polars()
+    typed = load(dtypes="boolean").to_polars()
     return text.with_columns(
         pl.when(typed[column.name].is_not_null() & column.str.contains(r"\.|\d{16}"))
         .then(column + NUMBER_MARK)

@@ -39,7 +39,7 @@ _SPELLINGS = {
 # An unused header with one of these in it may be a column that seems to be absent.
 _HINTS = {
     "due_at": "due|matur|terms|^term$|termdays|tenor|deadline|venc|echeance|fallig",
-    "settled_at": "settle|paid|repa[yi]|clear|paymentda|paydate|pagam|paiement|bezahl",
+    "settled_at": "settle|paid|repa[yi]|clear|paymentda|paydate|status|pagam|paiement|bezahl",
     "credit_limit": "limit",
     "currency": "currenc|ccy",
 }

@@ -157,12 +157,14 @@ def _delays(rng: np.random.Generator, user: Ints, strain: Floats, terms: Ints) -
     slowness = rng.normal(0, 0.3, users)[user]
     late = rng.lognormal(2.15 + 1.5 * strain + slowness, 0.55)
     is_late = rng.random(count) < np.clip(1.1 * strain, 0.015, 0.95)
-    return np.where(is_late, late, np.choose(habit, [early, punctual, casual]))
+    delay: Floats = np.where(is_late, late, np.choose(habit, [early, punctual, casual]))
+    return delay
 
 
 def _latest(flags: NDArray[np.bool_]) -> Ints:
     """For each position, the last one up to it that is flagged. The first must be."""
-    return np.flatnonzero(flags)[np.cumsum(flags) - 1]
+    latest: Ints = np.flatnonzero(flags)[np.cumsum(flags) - 1]
+    return latest
 
 
 def _as_ledger(drawn: pl.DataFrame, start: date) -> pl.DataFrame:
