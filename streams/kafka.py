@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -48,7 +49,8 @@ def kafka_outages(settings: Settings) -> Iterator[None]:
 class Topics:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._timeout = settings, settings.timeout_seconds
-        self.admin = make_client(AdminClient, settings, {})
+        self._errors: deque[KafkaError] = deque(maxlen=16)
+        self.admin = make_client(AdminClient, settings, {"error_cb": self._errors.append})
 
     def name(self, topic: str) -> str:
         return self._settings.topic_prefix + topic
@@ -56,7 +58,12 @@ class Topics:
     def partition_counts(self) -> dict[str, int]:
         """Of those of our topics that exist."""
         with kafka_outages(self._settings):
-            found = self.admin.list_topics(timeout=self._timeout).topics
+            try:
+                found = self.admin.list_topics(timeout=self._timeout).topics
+            except KafkaException as error:
+                self.admin.poll(0)  # the cause, such as a wrong password, comes by callback
+                causes = [e for e in self._errors if e.code() != KafkaError._ALL_BROKERS_DOWN]
+                raise KafkaException(causes[-1] if causes else error.args[0]) from None
         return {t: len(found[self.name(t)].partitions) for t in TOPICS if self.name(t) in found}
 
     def ensure(self) -> int:

@@ -70,7 +70,9 @@ def final_scores(
         return events[0].user_id, book
 
     for books in _batches(map(fold, histories), settings.batch_records):
-        yield from assess_books([each for each in books if each[1].transactions], predictor, day)
+        yield from assess_books(
+            [each for each in books if each[1].habit.transactions], predictor, day
+        )
 
 
 def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

@@ -131,7 +131,7 @@ class Account:
         previous, outcomes = self.record.day, []
         if day > previous:
             self.record.day = day
-            for due_day, _, transaction_id in self.book.by_due_day:
+            for due_day, _, _, transaction_id in self.book.by_due_day:
                 if day - due_day <= DEFAULT_AFTER_DAYS:
                     break
                 debt = self.book.debts[transaction_id]

@@ -9,11 +9,11 @@ from msgspec import Struct, field, structs
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS, WRITE_OFF_MEMORY_DAYS, ZERO, Debt
 from duecast.core.events import NO_CURRENCY, Event, Repayment, Transaction
+from duecast.core.habit import Habit
 from duecast.core.tokens import History, pack_token
 
 PREPAYMENT_DAYS = 366
-HABIT_RATE = 0.15
-HABIT_AFTER_TRANSACTIONS = 5
+MAX_TIED = 256  # bounds the work of keeping them in order
 
 
 class Exposure(Struct, array_like=True, gc=False):
@@ -39,17 +39,17 @@ class Book(Struct, array_like=True, gc=False):
     currency: str = NO_CURRENCY  # of the first transaction
     moment: float = 0.0  # of the last event
     debts: dict[str, Debt] = {}
-    by_due_day: list[tuple[int, float, str]] = []  # due day, created, id
+    by_due_day: list[tuple[int, float, bytes, str]] = []  # due day, created, token, id
     fresh: list[str] = []  # created at `moment`
     written_off: list[str] = []
     default_until: int = 0
     exposures: dict[str, Exposure] = {}
     unmatched: dict[str, list[Repayment]] = {}  # naming no open debt, oldest first
     history: History = field(default_factory=History)
-    transactions: int = 0
-    usual_utilization: float = 0.0
-    last_terms: int = 0
-    last_scale: float = 0.0
+    habit: Habit = field(default_factory=Habit)
+    # Debts closed at `moment`, and the history without them.
+    tied: list[tuple[float, float, bytes, int]] = []
+    history_before: History = field(default_factory=History)
 
     def apply(self, event: Event, calendar: Calendar, voided: Container[str]) -> Debt | None:
         """Fold in the next event; `voided` names reversed repayments. Returns the debt touched."""
@@ -86,6 +86,7 @@ class Book(Struct, array_like=True, gc=False):
             return
         self.moment = moment
         self.fresh.clear()
+        self.tied.clear()
         for transaction_id in tuple(self.written_off):
             debt = self.debts[transaction_id]
             if not debt.unpaid and moment >= debt.write_off_day + WRITE_OFF_MEMORY_DAYS:
@@ -94,7 +95,7 @@ class Book(Struct, array_like=True, gc=False):
 
     def _open(self, transaction: Transaction, calendar: Calendar) -> Debt:
         amount, now, today = transaction.amount, self.moment, int(self.moment)
-        if not self.transactions:
+        if not self.habit.transactions:
             self.currency = transaction.currency
         exposure = self.exposures.get(transaction.currency)
         if exposure is None:
@@ -106,20 +107,14 @@ class Book(Struct, array_like=True, gc=False):
         due_day = max(calendar.day(transaction.due_at), today) if transaction.due_at else today
         comparable = transaction.currency == self.currency
         token = pack_token(utilization, float(amount) if comparable else 0, now, due_day, 0, 0)
-        habit = self.usual_utilization if self.transactions >= HABIT_AFTER_TRANSACTIONS else None
+        usual = self.habit.add(now, utilization, due_day - today, scale if comparable else 0)
         if transaction.attributes:  # the log has them, and they can be large
             transaction = structs.replace(transaction, attributes=None)
-        debt = Debt(transaction, now, due_day, scale, habit, token, amount)
+        debt = Debt(transaction, now, due_day, scale, usual, token, amount)
 
         self.debts[transaction.transaction_id] = debt
-        insort(self.by_due_day, (due_day, now, transaction.transaction_id))
+        insort(self.by_due_day, (due_day, now, token, transaction.transaction_id))
         self.fresh.append(transaction.transaction_id)
-        self.transactions += 1
-        rate = max(HABIT_RATE, 1 / self.transactions)
-        self.usual_utilization += (utilization - self.usual_utilization) * rate
-        self.last_terms = due_day - today
-        if comparable:
-            self.last_scale = scale
         return debt
 
     def _repay(
@@ -140,14 +135,28 @@ class Book(Struct, array_like=True, gc=False):
     def _close(self, debt: Debt) -> None:
         transaction_id = debt.transaction.transaction_id
         del self.debts[transaction_id]
-        entry = (debt.due_day, debt.created, transaction_id)
+        entry = (debt.due_day, debt.created, debt.token, transaction_id)
         del self.by_due_day[bisect_left(self.by_due_day, entry)]
         if debt.write_off_day:
             self.written_off.remove(transaction_id)
-            self.history.add(debt.token, self.moment, MAX_DELAY_DAYS)
+            self._remember(debt, self.moment, MAX_DELAY_DAYS)
         elif debt.paid_at is not None:  # one cancelled by a credit note says nothing of the payer
             delay = min(int(debt.paid) - debt.due_day, MAX_DELAY_DAYS)
-            self.history.add(debt.token, debt.paid, delay)
+            self._remember(debt, debt.paid, delay)
+
+    def _remember(self, debt: Debt, settled: float, delay: int) -> None:
+        """Debts closed together enter the history in order of content, so ids sway no score."""
+        tied, entry = self.tied, (settled, debt.created, debt.token, delay)
+        if not 0 < len(tied) < MAX_TIED:
+            tied.clear()
+            self.history_before = structs.replace(self.history)
+        insort(tied, entry)
+        if tied[-1] is entry:
+            self.history.add(debt.token, settled, delay)
+        else:
+            self.history = structs.replace(self.history_before)
+            for settled, _, token, delay in tied:
+                self.history.add(token, settled, delay)
 
     def _set_aside(self, repayment: Repayment) -> None:
         """Keep a repayment dated before its transaction until that is created."""

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
@@ -19,6 +19,7 @@ MAX_ATTRIBUTE_LENGTH = 256
 NO_CURRENCY = "XXX"  # ISO 4217's code for "none given"
 
 RepaymentKind = Literal["payment", "credit_note", "write_off", "reversal"]
+REPAYMENT_KINDS = get_args(RepaymentKind)
 
 
 class Transaction(Struct, gc=False):
@@ -84,6 +85,8 @@ class Repayment(Struct, gc=False):
             _check_id("reverses", self.reverses or "")
             if self.reverses == self.repayment_id:
                 raise InvalidEventError("a reversal needs a repayment_id of its own")
+        elif self.kind not in REPAYMENT_KINDS:
+            raise InvalidEventError(f"kind must be one of {', '.join(REPAYMENT_KINDS)}")
         elif self.reverses is not None:
             raise InvalidEventError("only a reversal may set reverses")
 
@@ -117,7 +120,9 @@ def _checked_time(field: str, value: datetime) -> datetime:
 
 
 def _checked_money(field: str, value: Decimal, zero_ok: bool = False) -> Decimal:
-    if not (value.is_finite() and -MAX_AMOUNT < value < MAX_AMOUNT):
+    if not isinstance(value, Decimal):
+        raise InvalidEventError(f"{field} must be a Decimal")
+    if not (value.is_finite() and value.copy_abs() < MAX_AMOUNT):
         raise InvalidEventError(f"{field} must be a number below {MAX_AMOUNT:,}")
     rounded = value.quantize(MONEY_STEP)
     if rounded <= 0 and not (zero_ok and rounded == 0):

@@ -36,7 +36,7 @@ class Standing(Struct, gc=False):
 
 def standing_of(book: Book, day: int) -> Standing:
     days_past_due, oldest, overdue_days, wake_day = 0, None, 0.0, 0
-    for due_day, _, transaction_id in book.by_due_day:
+    for due_day, _, _, transaction_id in book.by_due_day:
         debt = book.debts[transaction_id]
         if not debt.unpaid:
             continue

@@ -44,7 +44,7 @@ def view_of(book: Book, now: float, drawn: Debt | None = None) -> View:
     debts, currency, today = book.debts, book.currency, int(now)
     tokens = [book.history.window]
     overdue_count, overdue_amount = 0, ZERO
-    for due_day, created, transaction_id in book.by_due_day:
+    for due_day, created, token, transaction_id in book.by_due_day:
         debt = debts[transaction_id]
         if due_day < today:
             overdue_count += 1
@@ -53,7 +53,7 @@ def view_of(book: Book, now: float, drawn: Debt | None = None) -> View:
         elif len(tokens) > OPEN_WINDOW:
             break
         if created < now and len(tokens) <= OPEN_WINDOW:
-            tokens.append(debt.token)
+            tokens.append(token)
 
     open_count = len(debts)
     open_amount = book.exposures[currency].owed if debts else ZERO
@@ -72,9 +72,9 @@ def view_of(book: Book, now: float, drawn: Debt | None = None) -> View:
         overdue_count,
         float(overdue_amount),
         *book.history.summary,
-        book.last_scale,
-        book.usual_utilization,
-        book.last_terms,
+        book.habit.scale,
+        book.habit.utilization,
+        book.habit.terms,
     )
     return b"".join(tokens), facts + (drawn.token if drawn else _NOTHING_DRAWN)
 

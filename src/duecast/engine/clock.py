@@ -34,7 +34,7 @@ class DailyClock:
     def believable(self, event_day: int) -> int:
         """How far an event may move the clock. A long jump takes two events in a row."""
         earlier, self._doubtful_day = self._doubtful_day, 0
-        if event_day - self.day <= LONGEST_LONE_JUMP_DAYS:
+        if event_day - max(self.day, earlier) <= LONGEST_LONE_JUMP_DAYS:
             return max(event_day, self.day)
         self._doubtful_day = event_day
         return max(min(event_day, earlier), self.day)

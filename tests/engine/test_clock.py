@@ -1,0 +1,45 @@
+from tests.support.engine import Harness
+from tests.support.events import at, draw, repay
+
+
+def test_the_clock_rescores_only_overdue_users_and_survives_restarts():
+    run = Harness(replay=False)
+    run.send(draw("a", 0, user="late"), draw("a", 0, user="paid"), repay("a", 9, user="paid"))
+    run.send(draw("a", 0, terms=300, user="not due"))
+    for day in range(10, 40):
+        run.restart()
+        run.advance(day)
+    ticks = [(s["user_id"], s["as_of"]) for s in run.scores if s["cause"] == "clock"]
+    assert ticks == [("late", at(day)) for day in range(31, 40)]
+    assert run.warned("past_due") == [("past_due_5", "raised")]
+
+
+def test_a_live_clock_that_fell_behind_goes_straight_to_today():
+    run = Harness(replay=False)
+    run.send(draw("a", 0))
+    run.advance(70)
+    assert [s["days_past_due"] for s in run.scores] == [0, 40]
+    assert run.warned("past_due") == [("past_due_5", "raised"), ("past_due_30", "raised")]
+
+
+def test_overdue_warnings_wait_for_the_clock_while_repayments_lag():
+    run = Harness(replay=False)
+    run.advance(1)
+    for user in ("paid", "late"):
+        run.send(draw("a", 1, user=user), draw("b", 50, user=user), repayments_waiting=True)
+    assert run.warned("past_due") == []
+    run.send(repay("a", 20, user="paid"))
+    run.advance(50)
+    assert [w["user_id"] for w in run.warnings if w["kind"] == "past_due"] == ["late"]
+
+
+def test_one_far_off_event_does_not_move_a_replays_clock():
+    run = Harness()
+    run.send(draw("a", 0), draw("b", 1), draw("x", 900, user="odd"), draw("c", 2))
+    assert (run.latest()["as_of"], run.warnings) == (at(2), [])
+
+
+def test_a_replays_clock_crosses_a_real_gap():
+    run = Harness()
+    run.send(draw("a", 0), draw("b", 1), draw("x", 900, user="v"), draw("y", 901, user="w"))
+    assert run.latest()["days_past_due"] == 871

@@ -1,0 +1,170 @@
+import json
+import tracemalloc
+from contextlib import suppress
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from io import BytesIO
+from threading import Thread
+
+import fastavro
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import asdict
+
+from duecast.config import Settings
+from duecast.errors import InvalidEventError, UnavailableError
+from duecast.schemas import REPAYMENTS, TRANSACTIONS, schema_of
+from duecast.schemas.codec import Codec, single_object_header
+from tests.support.engine import Harness
+from tests.support.events import draw, repay, reverse
+
+CODEC = Codec(Settings())
+DRAWN = draw("t", 0.123456, "12345678901234.5678", attributes={"terminal": "ü"})
+EVENTS = [
+    (TRANSACTIONS, DRAWN),
+    (REPAYMENTS, repay("t", 1)),
+    (REPAYMENTS, reverse(repay("t", 1), 2)),
+]
+[AVRO] = CODEC.encode(TRANSACTIONS, [asdict(DRAWN)])
+NEWER = {
+    **schema_of(TRANSACTIONS),
+    "fields": [
+        {"name": "channel", "type": "string", "default": ""},
+        *schema_of(TRANSACTIONS)["fields"],
+    ],
+}
+
+
+class RegistryHandler(BaseHTTPRequestHandler):
+    """The two calls that we make of a Schema Registry."""
+
+    def do_POST(self):
+        self.server.schemas.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        self.answer(200, {"id": len(self.server.schemas)})
+
+    def do_GET(self):
+        number = int(self.path.split("?")[0].rsplit("/", 1)[1])
+        if self.server.down:
+            self.answer(503, {"error_code": 50003, "message": "no leader"})
+        elif 0 < number <= len(self.server.schemas):
+            self.answer(200, self.server.schemas[number - 1])
+        else:
+            self.answer(404, {"error_code": 40403, "message": "Schema not found"})
+
+    def answer(self, status, body):
+        self.server.authorization = self.headers["Authorization"]
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+
+@pytest.fixture
+def registry():
+    with ThreadingHTTPServer(("127.0.0.1", 0), RegistryHandler) as server:
+        server.schemas, server.down = [], False
+        url = f"http://127.0.0.1:{server.server_port}"
+        server.options = {"url": url, "basic.auth.user.info": "a:b"}
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def written_with(schema, record):
+    body = BytesIO()
+    fastavro.schemaless_writer(body, schema, record)
+    return body.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("form", "start"), [("avro", b"\xc3\x01"), ("registry", b"\0"), ("json", b"{")]
+)
+def test_every_form_is_read_back_exactly(registry, form, start):
+    writer = Codec(Settings(output_form=form, registry_options=registry.options))
+    reader = Codec(Settings(registry_options=registry.options))
+    for topic, event in EVENTS:
+        [value] = writer.encode(topic, [asdict(event)])
+        assert value.startswith(start)
+        assert reader.decode_event(topic, value) == event
+
+
+def test_the_fingerprint_is_the_one_in_avros_specification():
+    assert single_object_header("int")[2:] == (8247732601305521295).to_bytes(8, "little")
+
+
+def test_every_output_fits_its_schema_with_no_field_left_over():
+    run = Harness()
+    run.send(draw("a", 0), draw("b", 1, currency="USD"), repay("a", 50))
+    for topic, records in run.outputs.items():
+        assert records
+        assert [CODEC.decode(topic, value) for value in CODEC.encode(topic, records)] == records
+
+
+def test_json_money_never_passes_through_a_float():
+    text = b'{"transaction_id":"t","user_id":"u","created_at":"2024-01-01T02:00:00+02:00",'
+    event = CODEC.decode_event(
+        TRANSACTIONS, text + b'"amount":99999999999999.99,"currency":"EUR","x":1}'
+    )
+    assert event.amount == Decimal("99999999999999.99")
+
+
+def test_a_producer_on_a_newer_compatible_schema(registry, tmp_path):
+    body = written_with(NEWER, {**asdict(DRAWN), "channel": "web"})
+    registry.schemas.append({"schema": json.dumps(NEWER)})
+    (tmp_path / "newer.avsc").write_text(json.dumps(NEWER))
+    codec = Codec(Settings(registry_options=registry.options, writer_schemas=tmp_path))
+    for header in (b"\0\0\0\0\x01", single_object_header(NEWER)):
+        assert codec.decode_event(TRANSACTIONS, header + body) == DRAWN
+    assert registry.authorization == "Basic YTpi"
+
+
+def test_an_unknown_schema_is_invalid_but_a_registry_outage_is_not(registry):
+    codec = Codec(Settings(registry_options=registry.options))
+    with pytest.raises(InvalidEventError, match="no schema 7"):
+        codec.decode_event(TRANSACTIONS, b"\0\0\0\0\x07abc")
+    registry.down = True
+    with pytest.raises(UnavailableError):
+        codec.decode_event(TRANSACTIONS, b"\0\0\0\0\x08abc")
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        (None, "empty"),
+        (b"hello", "neither Avro nor JSON"),
+        (b'{"transaction_id": "t"}', "missing required field `user_id`"),
+        (b'{"x":' + b"[" * 60_000, "neither Avro nor JSON"),
+        (b" " * 70_000, "over 65,536 bytes"),
+        (AVRO + b"junk", "after its last field"),
+        (AVRO[:-3], "does not fit"),
+        (AVRO[:5], "cut short"),
+        (b"\xc3\x01" + bytes(20), "DUECAST_WRITER_SCHEMAS"),
+        (b"\0\0\0\0\x01abc", "none is configured"),
+        (CODEC.encode(REPAYMENTS, [asdict(repay("t", 1))])[0], "does not fit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_records_are_refused_with_a_reason(value, reason):
+    with pytest.raises(InvalidEventError, match=reason):
+        CODEC.decode_event(TRANSACTIONS, value)
+
+
+[JSON] = Codec(Settings(output_form="json")).encode(TRANSACTIONS, [asdict(DRAWN)])
+HUGE_LENGTHS = st.sampled_from([b"\xfe" + b"\xff" * n + b"\x01" for n in (3, 4, 8, 30)])
+
+
+@settings(max_examples=1500)
+@given(
+    st.sampled_from([AVRO, JSON]),
+    st.integers(0, len(JSON)),
+    st.binary(max_size=40) | HUGE_LENGTHS | st.sampled_from([b"e999999999", b"\\ud800"]),
+    st.integers(0, 12),
+)
+def test_the_decoder_neither_crashes_nor_allocates_on_any_bytes(valid, start, noise, replaced):
+    tracemalloc.start()
+    try:
+        with suppress(InvalidEventError):
+            CODEC.decode_event(TRANSACTIONS, valid[:start] + noise + valid[start + replaced :])
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()

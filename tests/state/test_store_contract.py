@@ -1,0 +1,83 @@
+"""What `engine.ports.Store` promises, held against both stores."""
+
+from contextlib import closing
+from itertools import count
+
+import pytest
+
+from duecast.engine.ports import Changes
+from duecast.errors import DuecastError, UnavailableError
+from duecast.state.cassandra import CassandraStore
+from duecast.state.sqlite import SqliteStore
+from tests.support.servers import Deployment
+
+_partitions = count()
+
+
+@pytest.fixture(
+    scope="module", params=["sqlite", pytest.param("cassandra", marks=pytest.mark.servers)]
+)
+def store(request):
+    if request.param == "sqlite":
+        made = SqliteStore()
+    else:
+        made = CassandraStore(Deployment(request.getfixturevalue("servers").ports).settings)
+    with closing(made):
+        yield made
+
+
+@pytest.fixture
+def claim(store):
+    return store.claim([next(_partitions)])[0]
+
+
+def test_what_is_saved_is_loaded(store, claim):
+    accounts = {f"'; --é{n}": b"x" * n for n in range(1, 6000)} | {"large": bytes(12 << 20)}
+    chunks = {("large", n.to_bytes(2)): b"c" for n in range(5100)}  # more than a page
+    store.save([Changes(claim, 7, accounts, chunks, alarms={9: set(accounts)})])
+    assert store.load([*accounts, "unknown"]) == accounts
+    assert dict(store.scan()).items() >= accounts.items()
+    assert len(store.load_chunks("large")) == 5100
+    assert store.alarms(claim.partition, 9) == set(accounts)
+    assert store.claim([claim.partition])[0].day == 7
+
+
+def test_later_saves_replace_accounts_add_alarms_and_drop_rung_ones(store, claim):
+    store.save([Changes(claim, 1, {"u": b"z"}, alarms={2: {"u"}, 3: {"u"}})])
+    store.save([Changes(claim, 2, {"u": b"a"}, alarms={3: {"v"}}, rung={2})])
+    assert store.load(["u"]) == {"u": b"a"}
+    assert store.alarm_days(claim.partition) == {3}
+    assert [store.alarms(claim.partition, day) for day in (2, 3)] == [set(), {"u", "v"}]
+
+
+def test_a_former_owner_cannot_replace_newer_state(store, claim):
+    store.save([Changes(claim, 1, {"w": b"first"}, alarms={5: {"w"}})])
+    [newer] = store.claim([claim.partition])
+    store.save([Changes(newer, 2, {"w": b"newer"})])
+    with pytest.raises(UnavailableError, match="another owner"):
+        store.save([Changes(claim, 9, {"w": b"stale"}, rung={5})])
+    assert store.load(["w"]) == {"w": b"newer"}
+    assert store.alarms(claim.partition, 5) == {"w"}
+    assert store.claim([claim.partition])[0].day == 2
+
+
+def test_erasure_outlasts_any_later_save(store, claim):
+    changes = Changes(claim, 1, {"gone": b"data"}, {("gone", b"id"): b"events"})
+    store.save([changes])
+    store.erase("gone", b"marker")
+    store.save([changes])
+    assert (store.load(["gone"]), store.load_chunks("gone")) == ({"gone": b"marker"}, {})
+
+
+@pytest.mark.servers
+def test_another_zone_or_partition_count_is_refused(deployment):
+    with closing(CassandraStore(deployment.settings)) as store:
+        store.check_layout(3)
+        with pytest.raises(DuecastError, match="duecast repartition 4"):
+            store.check_layout(4)
+    deployment.options["zone"] = "Asia/Tokyo"
+    with (
+        closing(CassandraStore(deployment.settings)) as store,
+        pytest.raises(DuecastError, match="zone UTC"),
+    ):
+        store.check_layout(3)

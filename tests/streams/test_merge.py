@@ -1,0 +1,40 @@
+from duecast.streams.merge import Entry, Merge
+from tests.support.events import at
+
+
+def merge_of(drawn, repaid, at_end=(True, True), patience=0):
+    merge = Merge(patience)
+    lanes = (merge.transactions, merge.repayments)
+    for lane, days, ended, name in zip(lanes, (drawn, repaid), at_end, "tr", strict=True):
+        lane.entries.extend(
+            Entry(at(day), f"{name}{day}", n, 1, None) for n, day in enumerate(days)
+        )
+        lane.at_end, lane.fetched_to = ended, len(days)
+    return merge
+
+
+def taken(merge, limit=99, now=0):
+    return " ".join(entry.event for entry in merge.take(limit, now))
+
+
+def test_events_come_in_time_order_with_transactions_first():
+    assert taken(merge_of([1, 3, 5], [2, 3, 9])) == "t1 r2 t3 r3 t5 r9"
+
+
+def test_transactions_wait_for_repayments_that_are_not_fetched_yet():
+    assert taken(merge_of([1, 5, 9], [2, 3], at_end=(True, False))) == "t1 r2"
+
+
+def test_one_far_off_time_does_not_let_the_other_topic_run_ahead():
+    assert taken(merge_of([1, 900, 3, 5], [2, 4, 6])) == "t1 r2 t900 t3 r4 t5 r6"
+
+
+def test_a_replay_waits_a_moment_for_an_empty_topic():
+    merge = merge_of([1, 2], [], patience=1)
+    assert [taken(merge, now=now) for now in (10, 10.5, 11)] == ["", "", "t1 t2"]
+
+
+def test_the_position_stays_before_what_is_not_handed_on():
+    merge = merge_of([1, 3], [2, 4])
+    taken(merge, limit=3)
+    assert (merge.transactions.position, merge.repayments.position) == (2, 1)

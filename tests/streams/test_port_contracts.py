@@ -1,0 +1,81 @@
+"""What `engine.ports.Predictor` and `Publisher` promise, in process and on the real servers."""
+
+from collections import defaultdict
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+
+from duecast.core.book import Book
+from duecast.core.view import stack_views, view_of
+from duecast.embedded import CallbackPublisher
+from duecast.errors import UnavailableError
+from duecast.inference.export import load_model
+from duecast.inference.local import LocalPredictor
+from duecast.inference.triton import TritonClient, TritonPredictor
+from duecast.schemas.codec import Codec
+from duecast.streams.kafka import Topics
+from duecast.streams.publisher import KafkaPublisher
+from tests.support.engine import Harness
+from tests.support.events import UTC_CALENDAR, draw, repay
+
+pytestmark = pytest.mark.servers
+
+
+def view_after(transactions):
+    book = Book()
+    for n in range(transactions):
+        book.apply(draw(f"t{n}", 40 * n, 10 + n), UTC_CALENDAR, ())
+        if n % 5:
+            book.apply(repay(f"t{n}", 40 * n + 20 + n % 19), UTC_CALENDAR, ())
+    debt = book.apply(draw("next", 40 * transactions), UTC_CALENDAR, ())
+    return view_of(book, debt.created, debt)
+
+
+def test_eager_torchscript_and_triton_agree(deployment, small_model):
+    empty, short, full = map(view_after, (0, 5, 100))
+    batches = [stack_views(views) for views in ([empty], [short, empty, full], [full])]
+    local = LocalPredictor(small_model)
+    with torch.no_grad():
+        model = load_model(small_model)
+        eager = [model(*map(torch.from_numpy, batch)).numpy() for batch in batches]
+    with closing(TritonClient(deployment.settings)) as client:
+        remote = TritonPredictor(client)
+        assert remote.model_version == local.model_version
+        for answers in (
+            local.predict(batches),
+            remote.predict(batches),
+            remote.predict(batches[:1]),
+        ):
+            for answer, expected in zip(answers, eager, strict=False):
+                np.testing.assert_allclose(answer, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["callback", "kafka"])
+def test_confirmed_records_arrive_whole_and_in_order(deployment, kind):
+    run, received = Harness(), defaultdict(list)
+    run.send(draw("a", 0), repay("a", 50))
+    if kind == "kafka":
+        Topics(deployment.settings).ensure()
+        publisher, read = (
+            KafkaPublisher(deployment.settings, Codec(deployment.settings)),
+            deployment.read,
+        )
+    else:
+        publisher, read = (
+            CallbackPublisher(lambda topic, records: received[topic].extend(records)),
+            received.get,
+        )
+    publisher.publish("score-updated", run.scores)
+    publisher.forget("u")
+    publisher.confirm()
+    assert read("score-updated") == [*run.scores, {"user_id": "u", "erased": True}]
+
+
+def test_a_record_that_kafka_does_not_take_is_never_confirmed(deployment):
+    deployment.options["timeout_seconds"] = 1
+    publisher = KafkaPublisher(deployment.settings, Codec(deployment.settings))
+    publisher.send("score-updated", [("u", b"the topic does not exist")])
+    with pytest.raises(UnavailableError, match="did not take every record"):
+        publisher.confirm()
