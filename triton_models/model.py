@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import triton_python_backend_utils as triton
+from torch.utils.dlpack import from_dlpack, to_dlpack  # type: ignore[attr-defined]
 
 
 class TritonPythonModel:
@@ -30,11 +31,11 @@ class TritonPythonModel:
     def _answer(self, request: Any) -> Any:
         # DLPack both ways: this backend was built for numpy 1 and loses numpy 2's arrays.
         inputs = (triton.get_input_tensor_by_name(request, name) for name in self.input_names)
-        result = self.forward(*(torch.from_dlpack(tensor.to_dlpack()) for tensor in inputs))
+        result = self.forward(*(from_dlpack(tensor.to_dlpack()) for tensor in inputs))
         outputs = result if isinstance(result, tuple) else (result,)
         return triton.InferenceResponse(
             [
-                triton.Tensor.from_dlpack(name, torch.to_dlpack(output.contiguous()))
+                triton.Tensor.from_dlpack(name, to_dlpack(output.contiguous()))
                 for name, output in zip(self.output_names, outputs, strict=True)
             ]
         )

@@ -67,6 +67,7 @@ class Cassandra(Server):
         }
         if self.credentials:
             settings["authenticator"] = "PasswordAuthenticator"
+            settings["credentials_validity"] = "0ms"  # Or the factory password outlives `up`.
         if self.tls:
             settings["client_encryption_options"] = {
                 "enabled": True,
