@@ -124,7 +124,7 @@ class Account:
         before = debt.outcome(record.day)
         book.apply(event, self.calendar, record.voided)
         after = debt.outcome(record.day)
-        return Added([after] if after and after != before else [])
+        return Added([after] if after and after.is_news(before) else [])
 
     def advance(self, day: int) -> list[Outcome]:
         """Move to a later day. Returns the outcomes of debts that have now gone unpaid too long."""
@@ -193,6 +193,8 @@ class Account:
                 debt = book.apply(each, self.calendar, record.voided)
             if debt:
                 after[each.transaction_id] = debt
+            elif isinstance(each, Repayment) and each.transaction_id in after:  # closed by now
+                after[each.transaction_id].count(each, record.voided)
             if archive and each.order == record.base_until:
                 record.base = msgpack.encode(book)
         self.book, self.last = book, max(self.last, event.order)
@@ -200,7 +202,8 @@ class Account:
         added.outcomes = []
         for key in sorted(touched & after.keys()):
             outcome = after[key].outcome(record.day)
-            if outcome and outcome != (before[key].outcome(record.day) if key in before else None):
+            earlier = before[key].outcome(record.day) if key in before else None
+            if outcome and outcome.is_news(earlier):
                 added.outcomes.append(outcome)
             if archive and key in archive.forecasts:
                 record.forecasts.setdefault(key, archive.forecasts[key])

@@ -67,6 +67,7 @@ class Book(Struct, array_like=True, gc=False):
         if named is None:
             self._set_aside(event)
         else:
+            named.count(event, voided)
             self._repay(named, event, moment, voided)
         return named
 
@@ -78,6 +79,7 @@ class Book(Struct, array_like=True, gc=False):
         voided: Container[str],
     ) -> None:
         for repayment in repayments:
+            debt.count(repayment, voided)
             if debt.unpaid or debt.written_off:
                 self._repay(debt, repayment, calendar.moment(repayment.at), voided)
 

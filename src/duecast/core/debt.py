@@ -1,5 +1,6 @@
 """One transaction, what has been done about it, and how it turned out."""
 
+from collections.abc import Container
 from datetime import datetime
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -23,10 +24,22 @@ class Outcome(NamedTuple):
     delay_days: int | None  # for `unpaid`, at least this many
     settled_at: datetime | None
     reversals: int  # tells a second retraction from the first
+    revision: int
 
     @property
     def closed(self) -> bool:
         return self.status not in ("unpaid", "retracted")
+
+    @property
+    def sequence(self) -> int:
+        """Grows with this debt's own events and age, however they interleave with others."""
+        return self.revision * 1000 + (self.status == "unpaid") * (self.delay_days or 0)
+
+    def is_news(self, before: "Outcome | None") -> bool:
+        """`unpaid` is restated at each revision, to outrank what a lagging clock said of it."""
+        if before is None or self.status == "unpaid":
+            return self != before
+        return self != before._replace(revision=self.revision)
 
 
 class Debt(Struct, array_like=True, gc=False):
@@ -43,6 +56,7 @@ class Debt(Struct, array_like=True, gc=False):
     paid: float = 0.0  # `paid_at` as a moment
     reversed_amount: Decimal = ZERO
     reversals: int = 0
+    revision: int = 0  # how many repayments name it, a reversed one counting twice
 
     @property
     def utilization(self) -> float:
@@ -69,6 +83,10 @@ class Debt(Struct, array_like=True, gc=False):
             self.unpaid = ZERO
         return owed - self.unpaid - self.written_off
 
+    def count(self, repayment: Repayment, voided: Container[str]) -> None:
+        if repayment.kind != "reversal":
+            self.revision += 2 if repayment.repayment_id in voided else 1
+
     def note_reversed(self, repayment: Repayment) -> None:
         self.reversed_amount += repayment.amount or self.transaction.amount
         self.reversals += 1
@@ -92,7 +110,7 @@ class Debt(Struct, array_like=True, gc=False):
             status = "retracted"
         else:
             return None
-        return Outcome(self.transaction, status, delay, settled_at, self.reversals)
+        return Outcome(self.transaction, status, delay, settled_at, self.reversals, self.revision)
 
     def _is_residue(self, amount: Decimal) -> bool:
         """What rounding or a currency conversion leaves behind is not a debt."""

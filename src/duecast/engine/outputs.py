@@ -86,7 +86,7 @@ def retraining_outcome(step: Step, outcome: Outcome) -> Output:
     return {
         "id": output_id(transaction.user_id, transaction.transaction_id, version),
         "user_id": transaction.user_id,
-        "sequence": step.sequence,
+        "sequence": outcome.sequence,
         "as_of": step.as_of,
         "transaction_id": transaction.transaction_id,
         "outcome": outcome.status,
