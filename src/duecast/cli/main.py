@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from duecast.cli import demo, operate, score, simulate, stack, stream, train
+from duecast.cli import backtest, demo, operate, score, simulate, stack, stream, train
 from duecast.errors import DuecastError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     demo.demo,
     score.score,
     train.train,
+    backtest.backtest,
     simulate.simulate,
     stream.publish,
     stream.worker,

@@ -1,0 +1,57 @@
+"""`duecast backtest`."""
+
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from duecast.cli.options import date_option, reads_ledger
+from duecast.errors import DuecastError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FILES = ("predictions.csv", "metrics.json", "report.html")
+
+
+@reads_ledger
+def backtest(
+    ledger: "pl.DataFrame",
+    source: Path,
+    cutoff: Annotated[date, date_option("Train before this day and test from it on.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    ablations: Annotated[
+        bool, typer.Option("--ablations", help="Also train the paper's model and its baselines.")
+    ] = False,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same figures.")
+    ] = 0,
+) -> None:
+    """Test the model on a ledger's past, beside boosted trees, and write a report."""
+    predictions_file, metrics_file, report_file = files = [out / name for name in FILES]
+    if out.exists() and not out.is_dir():
+        raise DuecastError(f"{out} is a file: --out names a folder")
+    if any(file.exists() and file.samefile(source) for file in files):
+        raise DuecastError("the results would replace the ledger itself: name another --out")
+
+    import msgspec
+
+    from duecast.config import load_settings
+    from duecast.core.calendar import day_number
+    from duecast.evaluation.backtest import PRODUCT, Plan, measure, predict
+    from duecast.evaluation.serving import PREDICTED
+    from duecast.ledger.write import write_csv
+    from duecast.model.variants import VARIANTS
+    from duecast.reports.backtest import backtest_page
+    from duecast.reports.verdict import verdict
+
+    others = {name: config for name, config in VARIANTS.items() if ablations and name != "default"}
+    plan = Plan(day_number(cutoff), load_settings(), VARIANTS["default"], others, seed)
+    predictions = predict(ledger, plan, out / "model")
+    columns = ("transaction_id", "user_id", *PREDICTED, "score_before")
+    write_csv(predictions.models[PRODUCT].select(columns), predictions_file)
+    metrics = measure(predictions, plan)
+    metrics_file.write_bytes(msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
+    report_file.write_text(backtest_page(metrics, source.name), "utf-8", errors="replace")
+    typer.echo("\n".join([*verdict(metrics), f"Report: {report_file}"]))

@@ -1,0 +1,128 @@
+"""Train before a cutoff, predict the rest of the ledger, and measure the result."""
+
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from duecast.config import Settings
+from duecast.core.calendar import Calendar, date_of
+from duecast.errors import DuecastError
+from duecast.evaluation.accuracy import Models, compare, error_window, late_rates
+from duecast.evaluation.baselines import predict_baselines
+from duecast.evaluation.debts import KEY, debts_of, end_day_of, judged_at, with_outcomes
+from duecast.evaluation.features import history_features
+from duecast.evaluation.scores import judge_scores
+from duecast.evaluation.serving import drawn_views, predict_views, serve
+from duecast.evaluation.warnings import judge_warnings
+from duecast.inference.local import LocalPredictor
+from duecast.ledger.events import events_by_user
+from duecast.model.config import ModelConfig
+from duecast.training.train import train_model
+
+FORMAT = 1
+PRODUCT = "duecast"
+
+
+@dataclass(frozen=True)
+class Plan:
+    cutoff_day: int
+    settings: Settings
+    config: ModelConfig
+    ablations: dict[str, ModelConfig]
+    seed: int = 0
+
+
+class Predictions(NamedTuple):
+    debts: pl.DataFrame  # the whole ledger, with outcomes
+    models: Models  # the same transactions in the same order for each
+    warnings: pl.DataFrame
+    model_version: str
+
+
+def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions:
+    """Every model's predictions for the transactions created from the cutoff on."""
+    calendar, cutoff_day = Calendar(plan.settings.zone), plan.cutoff_day
+    debts = debts_of(ledger, calendar)
+    _check_cutoff(debts, cutoff_day)
+    cutoff = calendar.start(cutoff_day)
+
+    def train(config: ModelConfig, folder: Path) -> LocalPredictor:
+        train_model(events_by_user(ledger, cutoff), cutoff, calendar, folder, config, plan.seed)
+        return LocalPredictor(folder)
+
+    predictor = train(plan.config, model_folder)
+    _tell("Scoring the ledger")
+    served = serve(ledger, predictor, cutoff_day, plan.settings)
+
+    _tell("Fitting the baselines")
+    features = history_features(debts)
+    baselines = predict_baselines(debts, features, cutoff_day, plan.seed)
+    debts = with_outcomes(debts).hstack(features.select("utilization", "overdue"))
+    tested = debts.filter(pl.col("created") >= cutoff_day)
+
+    def aligned(predictions: pl.DataFrame) -> pl.DataFrame:
+        return tested.join(predictions, KEY, "left", validate="1:1", maintain_order="left")
+
+    models = {PRODUCT: aligned(served.predictions)}
+    models |= {name: tested.hstack(predictions) for name, predictions in baselines.items()}
+    views = drawn_views(ledger, cutoff_day, calendar) if plan.ablations else {}
+    for name, config in plan.ablations.items():
+        _tell(f"Ablation: {name}")
+        with TemporaryDirectory() as scratch:
+            models[name] = aligned(predict_views(views, train(config, Path(scratch, "model"))))
+    return Predictions(debts, models, served.warnings, predictor.model_version)
+
+
+def measure(predictions: Predictions, plan: Plan) -> dict[str, Any]:
+    """The content of metrics.json."""
+    debts, models, warnings, model_version = predictions
+    tested = models[PRODUCT]
+    window = error_window(tested)
+    judged = judged_at(tested, window)
+    return {
+        "format": FORMAT,
+        "model_version": model_version,
+        "seed": plan.seed,
+        "cutoff": date_of(plan.cutoff_day),
+        "ledger": {
+            "first_day": date_of(int(debts["created"][0])),
+            "last_day": date_of(end_day_of(debts) - 1),
+            "zone": plan.settings.zone.key,
+            "transactions": len(debts),
+            "users": debts["user_id"].n_unique(),
+            "unpaid": (~debts["paid"]).sum(),
+            "simulated": debts["user_id"].str.starts_with("sim-user-").all(),
+        },
+        "tested": {
+            "transactions": len(tested),
+            "users": tested["user_id"].n_unique(),
+            "unpaid": (~tested["paid"]).sum(),
+            "error_window_days": window,
+            "judged": len(judged),
+            "judged_unpaid": (~judged["paid"]).sum(),
+        },
+        "late_rates": late_rates(tested),
+        "models": compare(models, window, plan.seed),
+        "score": judge_scores(tested, window, plan.seed),
+        "warnings": {
+            "thresholds": asdict(plan.settings.warnings),
+            **judge_warnings(warnings, debts, plan.cutoff_day, plan.seed),
+        },
+    }
+
+
+def _check_cutoff(debts: pl.DataFrame, cutoff_day: int) -> None:
+    first, last = int(debts["created"][0]), int(debts["created"][-1])
+    if not first < cutoff_day <= last:
+        raise DuecastError(
+            f"the ledger's transactions run from {date_of(first)} to {date_of(last)}: "
+            "choose a cutoff with some before it to learn from and some from it on to test"
+        )
+
+
+def _tell(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,113 @@
+"""Statistics with intervals, from resampling whole users: one user's rows are not independent."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from msgspec import Struct
+from numpy.typing import NDArray
+
+Column = NDArray[Any]
+
+RESAMPLES = 1000
+FEWEST_USERS = 20  # with fewer, a bootstrap interval is far too narrow
+
+
+class Estimate(Struct, frozen=True):
+    """A figure and its 95% interval. Either is None where the data cannot give it."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+
+class Draws(Struct, frozen=True):
+    """A statistic on the data, then on each resample."""
+
+    values: Column
+
+    def __sub__(self, other: "Draws") -> "Draws":
+        """The paired difference. Both must come from the same `Sample`."""
+        return Draws(self.values - other.values)
+
+    def root(self) -> "Draws":
+        return Draws(np.sqrt(self.values))
+
+    def estimate(self) -> Estimate:
+        value, resampled = self.values[0], self.values[1:]
+        if np.isnan(value):
+            return Estimate(None)
+        if not len(resampled) or np.isnan(resampled).mean() > 0.01:
+            return Estimate(float(value))
+        low, high = np.nanquantile(resampled, (0.025, 0.975))
+        return Estimate(float(value), float(low), float(high))
+
+
+class Sample:
+    """Rows grouped by user. Every statistic of one sample sees the same resamples."""
+
+    def __init__(self, user_ids: pl.Series, seed: int) -> None:
+        self._user = user_ids.rank("dense").to_numpy().astype(np.intp) - 1
+        self.users = users = user_ids.n_unique()
+        rng = np.random.default_rng(seed)
+        self._counts = np.ones((1 + RESAMPLES * (users >= FEWEST_USERS), users), np.uint8)
+        for counts in self._counts[1:]:
+            counts[:] = np.bincount(rng.integers(users, size=users), minlength=users)
+
+    def mean(self, values: Column) -> Draws:
+        return self.ratio(values, np.ones(len(values)))
+
+    def ratio(self, above: Column, below: Column) -> Draws:
+        return Draws(_divide(*self._sums(above, below)))
+
+    def f1(self, actual: Column, predicted: Column) -> Draws:
+        return self.ratio(2.0 * (actual & predicted), 1.0 * actual + predicted)
+
+    def correlation(self, x: Column, y: Column) -> Draws:
+        """Pearson's."""
+        x, y = x - x[:1], y - y[:1]  # so that a constant has a variance of exactly 0
+        count, sum_x, sum_y, xx, yy, xy = self._sums(np.ones(len(x)), x, y, x * x, y * y, x * y)
+        spread = (count * xx - sum_x**2) * (count * yy - sum_y**2)
+        return Draws(_divide(count * xy - sum_x * sum_y, np.sqrt(spread.clip(0))))
+
+    def auc(self, bad: Column, risk: Column) -> Draws:
+        """The chance that a bad row has a higher risk than a good one. A tie counts half."""
+        by_risk = np.argsort(risk)
+        bad, risk, user = bad[by_risk], risk[by_risk], self._user[by_risk]
+        good_users, bad_users = user[~bad], user[bad]
+        below = np.searchsorted(risk[~bad], risk[bad], "left")
+        up_to = np.searchsorted(risk[~bad], risk[bad], "right")
+        good = np.zeros(len(good_users) + 1, np.int64)
+        wins, pairs = np.empty((2, len(self._counts)))
+        for index, counts in enumerate(self._counts):
+            np.cumsum(counts.take(good_users), dtype=np.int64, out=good[1:])
+            weights = counts.take(bad_users).astype(np.int64)
+            wins[index] = weights @ (good.take(below) + good.take(up_to)) / 2
+            pairs[index] = weights.sum() * good[-1]
+        return Draws(_divide(wins, pairs))
+
+    def _sums(self, *columns: Column) -> Column:
+        """Each column's total in each resample."""
+        by_user = np.array([np.bincount(self._user, each, self.users) for each in columns])
+        return np.array([by_user @ counts for counts in self._counts]).T
+
+
+def share(flags: pl.Series) -> float | None:
+    return flags.sum() / len(flags) if len(flags) else None  # type: ignore[return-value]
+
+
+def decile(value: pl.Expr) -> pl.Expr:
+    """From 1 (lowest) to 10. Equal values stay together, so some deciles can be empty."""
+    return ((value.rank("average") - 0.5) * 10 / pl.len()).floor().cast(pl.Int32) + 1
+
+
+def calibration(happened: pl.Series, chance: pl.Series) -> list[dict[str, float]]:
+    """The predicted and the observed share in each decile of `chance`."""
+    rows = pl.DataFrame({"observed": happened, "predicted": chance})
+    groups = rows.group_by(decile=decile(pl.col("predicted")))
+    return groups.agg(pl.mean("predicted", "observed"), count=pl.len()).sort("decile").to_dicts()
+
+
+def _divide(above: Column, below: Column) -> Column:
+    quotient: Column = above / np.where(below > 0, below, np.nan)
+    return quotient

@@ -1,0 +1,108 @@
+"""The model's predictions, scores and warnings, taken from the code that serves it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from math import inf
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from duecast.config import Settings
+from duecast.core.account import Account
+from duecast.core.calendar import Calendar
+from duecast.core.view import View
+from duecast.embedded import replay
+from duecast.engine.estimates import estimate
+from duecast.engine.outputs import Output, OutputTopic
+from duecast.engine.ports import Predictor
+from duecast.evaluation.debts import KEY
+from duecast.ledger.events import events_by_user, ledger_events
+
+# The model's OUTPUT_COLUMNS, as `score-updated` names them.
+PREDICTED = (
+    "expected_delay_days",
+    "expected_log_delay",
+    "median_delay_days",
+    "p_late_5",
+    "p_late_30",
+)
+_PREDICTIONS = dict.fromkeys(KEY, pl.String()) | dict.fromkeys(PREDICTED, pl.Float64())
+_WARNINGS = pl.Schema(
+    {"user_id": pl.String, "condition": pl.String, "raised": pl.Float64, "cleared": pl.Float64}
+)
+
+
+class Served(NamedTuple):
+    predictions: pl.DataFrame  # with `score_before`, which is null for a user's first transaction
+    warnings: pl.DataFrame  # those that stood at any time from the cutoff on
+
+
+def serve(
+    ledger: pl.DataFrame, predictor: Predictor, cutoff_day: int, settings: Settings
+) -> Served:
+    """Replay the ledger, keeping only what the backtest needs of each output."""
+    recorder = _Recorder(Calendar(settings.zone), cutoff_day)
+    replay(ledger_events(ledger), predictor, recorder.receive, settings)
+    schema = pl.Schema({**_PREDICTIONS, "score_before": pl.Int32})
+    return Served(
+        pl.DataFrame(recorder.predictions, schema, orient="row"),
+        pl.DataFrame(list(recorder.warnings.values()), _WARNINGS, orient="row"),
+    )
+
+
+def drawn_views(
+    ledger: pl.DataFrame, cutoff_day: int, calendar: Calendar
+) -> dict[tuple[str, str], View]:
+    """What a model is shown of each transaction from the cutoff on."""
+    views = {}
+    for events in events_by_user(ledger):
+        account = Account(events[0].user_id, calendar)
+        for event in events:
+            added = account.add(event)
+            if added and added.view and calendar.day(event.at) >= cutoff_day:
+                views[event.user_id, event.transaction_id] = added.view
+    return views
+
+
+def predict_views(views: dict[tuple[str, str], View], predictor: Predictor) -> pl.DataFrame:
+    """The predictions that a replay would give, without its scores and warnings."""
+    delays = estimate(predictor, list(views.values())).drawn
+    rows = [(*key, *each[: len(PREDICTED)]) for key, each in zip(views, delays, strict=True)]
+    return pl.DataFrame(rows, pl.Schema(_PREDICTIONS), orient="row")
+
+
+class _Recorder:
+    def __init__(self, calendar: Calendar, cutoff_day: int) -> None:
+        self._calendar, self._cutoff = calendar, calendar.start(cutoff_day)
+        self._scores: dict[str, int] = {}
+        self._last_draws: dict[str, tuple[datetime, int | None]] = {}  # when, and the score before
+        self.predictions: list[tuple[Any, ...]] = []
+        self.warnings: dict[str, list[Any]] = {}
+
+    def receive(self, topic: OutputTopic, records: Sequence[Output]) -> None:
+        if topic == "score-updated":
+            for update in records:
+                if update["predicted_delay"] and update["as_of"] >= self._cutoff:
+                    self._drawn(update)
+                self._scores[update["user_id"]] = update["score"]
+        elif topic == "early-warning":
+            for warning in records:
+                self._warned(warning)
+
+    def _drawn(self, update: Output) -> None:
+        user_id, delay = update["user_id"], update["predicted_delay"]
+        last = self._last_draws.get(user_id)
+        # Transactions of one moment share the score from before the first of them.
+        if last is None or last[0] != update["as_of"]:
+            last = self._last_draws[user_id] = update["as_of"], self._scores.get(user_id)
+        predicted = (delay[name] for name in PREDICTED)
+        self.predictions.append((user_id, update["transaction_id"], *predicted, last[1]))
+
+    def _warned(self, warning: Output) -> None:
+        key, moment = warning["warning_id"], self._calendar.moment(warning["as_of"])
+        if warning["state"] == "raised":
+            self.warnings[key] = [warning["user_id"], warning["condition"], moment, inf]
+        elif warning["as_of"] < self._cutoff:
+            del self.warnings[key]
+        else:
+            self.warnings[key][-1] = moment
