@@ -30,7 +30,7 @@ def load_model(folder: Path) -> DelayModel:
     return model.eval()
 
 
-def export_script(model: DelayModel, dtype: torch.dtype = torch.float32) -> bytes:
+def export_script(model: nn.Module, dtype: torch.dtype = torch.float32) -> bytes:
     """`dtype` is that of the learned layers. Inputs, features and outputs stay float32."""
     model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
     for module in model.modules():

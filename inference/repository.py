@@ -11,14 +11,16 @@ import msgspec
 from duecast.errors import DuecastError
 
 Backend = Literal["python", "libtorch"]
+Kind = Literal["delay", "fraud"]
 
 
 class _ModelConfig(msgspec.Struct):
     model_version: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{12}\Z")]
+    kind: Kind = "delay"
 
 
-def triton_name(model_version: str) -> str:
-    return f"delay-{model_version}"
+def triton_name(model_version: str, kind: Kind = "delay") -> str:
+    return f"{kind}-{model_version}"
 
 
 def triton_name_of(model: Path) -> str:
@@ -30,7 +32,7 @@ def triton_name_of(model: Path) -> str:
         config = msgspec.json.decode((model / "config.json").read_bytes(), type=_ModelConfig)
     except msgspec.DecodeError as error:
         raise DuecastError(f"{model / 'config.json'} is not a model's config: {error}.") from error
-    return triton_name(config.model_version)
+    return triton_name(config.model_version, config.kind)
 
 
 def add_to_repository(model: Path, repository: Path, backend: Backend) -> str:
@@ -52,7 +54,8 @@ def _lay_out(model: Path, folder: Path, backend: Backend) -> None:
     templates = files("duecast.triton_models")
     version = folder / "1"
     version.mkdir(parents=True)
-    (folder / "config.pbtxt").write_bytes((templates / "delay" / f"{backend}.pbtxt").read_bytes())
+    kind = folder.name.partition("-")[0]
+    (folder / "config.pbtxt").write_bytes((templates / kind / f"{backend}.pbtxt").read_bytes())
     shutil.copyfile(model / "model.pt", version / "model.pt")
     shutil.copyfile(model / "config.json", version / "config.json")
     if backend == "python":

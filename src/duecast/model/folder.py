@@ -36,17 +36,24 @@ LAYOUT: dict[str, int | list[str]] = {
 }
 
 
-class _Format(Struct):
+class _Header(Struct):
     format: int
+    kind: str = "delay"
 
 
-class ModelInfo(_Format):
+class ModelInfo(Struct):
     """config.json."""
 
+    format: int
     model_version: str
     config: ModelConfig
     layout: dict[str, int | list[str]]
     sha256: dict[str, str]  # of the two binary files
+
+
+class _Contents(Struct):
+    layout: dict[str, int | list[str]]
+    sha256: dict[str, str]
 
 
 class TrainingRecord(Struct):
@@ -67,12 +74,22 @@ class TrainingRecord(Struct):
 
 def read_info(folder: Path) -> ModelInfo:
     """Describe the model, having checked that it is whole and that this version can run it."""
+    check_folder(folder, "delay", FORMAT, LAYOUT)
+    return read_json(folder, CONFIG_FILE, ModelInfo)
+
+
+def check_folder(
+    folder: Path, kind: str, newest_format: int, layout: dict[str, int | list[str]]
+) -> None:
     if not (folder / CONFIG_FILE).is_file():
         raise DuecastError(f"{folder} is not a model folder; make one with `duecast train`")
-    if (found := _read_json(folder, CONFIG_FILE, _Format).format) > FORMAT:
+    header = read_json(folder, CONFIG_FILE, _Header)
+    if header.kind != kind:
+        raise DuecastError(f"{folder} holds a {header.kind} model where a {kind} model is needed")
+    if (found := header.format) > newest_format:
         raise DuecastError(f"the model in {folder} has the newer format {found}; upgrade duecast")
-    info = _read_json(folder, CONFIG_FILE, ModelInfo)
-    if info.layout != LAYOUT:
+    info = read_json(folder, CONFIG_FILE, _Contents)
+    if info.layout != layout:
         raise DuecastError(
             f"the model in {folder} takes other inputs than this version of duecast gives; "
             "train it again"
@@ -80,11 +97,10 @@ def read_info(folder: Path) -> ModelInfo:
     for name in (SCRIPT_FILE, WEIGHTS_FILE):
         if sha256(_read(folder, name)).hexdigest() != info.sha256.get(name):
             raise _damaged(folder, f"{name} does not match its checksum")
-    return info
 
 
 def read_training(folder: Path) -> TrainingRecord:
-    return _read_json(folder, TRAINING_FILE, TrainingRecord)
+    return read_json(folder, TRAINING_FILE, TrainingRecord)
 
 
 def check_replaceable(folder: Path) -> None:
@@ -101,12 +117,27 @@ def check_replaceable(folder: Path) -> None:
 def write_folder(
     folder: Path, config: ModelConfig, script: bytes, weights: bytes, training: TrainingRecord
 ) -> ModelInfo:
+    info = ModelInfo(
+        FORMAT, version_of(weights, config), config, LAYOUT, checksums(script, weights)
+    )
+    write_files(folder, script, weights, info, training)
+    return info
+
+
+def version_of(weights: bytes, config: object) -> str:
+    return sha256(weights + msgspec.json.encode(config)).hexdigest()[:12]
+
+
+def checksums(script: bytes, weights: bytes) -> dict[str, str]:
+    return {SCRIPT_FILE: sha256(script).hexdigest(), WEIGHTS_FILE: sha256(weights).hexdigest()}
+
+
+def write_files(
+    folder: Path, script: bytes, weights: bytes, info: Struct, training: Struct
+) -> None:
     """The folder appears whole, by a rename, or not at all."""
     check_replaceable(folder)
     files = {SCRIPT_FILE: script, WEIGHTS_FILE: weights}
-    version = sha256(weights + msgspec.json.encode(config)).hexdigest()[:12]
-    checksums = {name: sha256(content).hexdigest() for name, content in files.items()}
-    info = ModelInfo(FORMAT, version, config, LAYOUT, checksums)
     for name, record in ((CONFIG_FILE, info), (TRAINING_FILE, training)):
         files[name] = msgspec.json.format(msgspec.json.encode(record)) + b"\n"
 
@@ -124,7 +155,6 @@ def write_folder(
         finally:
             if old.exists() and not folder.exists():
                 old.rename(folder)
-    return info
 
 
 def _read(folder: Path, name: str) -> bytes:
@@ -134,7 +164,7 @@ def _read(folder: Path, name: str) -> bytes:
         raise _damaged(folder, f"{name} is missing") from None
 
 
-def _read_json(folder: Path, name: str, kind: type[Record]) -> Record:
+def read_json(folder: Path, name: str, kind: type[Record]) -> Record:
     try:
         return msgspec.json.decode(_read(folder, name), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

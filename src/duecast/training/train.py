@@ -35,7 +35,7 @@ def train_model(
 
     check_replaceable(out)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    with _repeatable(seed, device):
+    with repeatable(seed, device):
         report("Replaying the ledger")
         examples = build_examples(histories, until, calendar)
         report(f"Training on {len(examples):,} transactions of {examples.users:,} users ({device})")
@@ -57,7 +57,7 @@ def train_model(
 
 
 @contextmanager
-def _repeatable(seed: int, device: torch.device) -> Iterator[None]:
+def repeatable(seed: int, device: torch.device) -> Iterator[None]:
     """Sums depend on the number of threads, and a model this small gains little from more."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
