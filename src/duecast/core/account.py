@@ -72,6 +72,7 @@ class Account:
     __slots__ = (
         "_archived",
         "_recent",
+        "alarm_day",
         "book",
         "calendar",
         "last",
@@ -83,6 +84,7 @@ class Account:
     def __init__(self, user_id: str, calendar: Calendar, record: Record | None = None) -> None:
         self.user_id, self.calendar, self.record = user_id, calendar, record or Record()
         self.new_chunks: dict[bytes, Chunk] = {}  # archived but not yet saved
+        self.alarm_day = 0  # set since it was loaded
         self._archived, self._recent = Marks(self.record.archived_marks), Marks()
         self.book, self.last = self._base(), self.record.base_until
         for event in sorted(self.recent_events().values(), key=_order):

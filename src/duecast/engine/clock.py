@@ -3,6 +3,7 @@
 from collections import defaultdict
 from math import inf
 
+from duecast.core.account import Account
 from duecast.engine.ports import Changes, Claim
 
 LONGEST_LONE_JUMP_DAYS = 366
@@ -19,6 +20,13 @@ class DailyClock:
 
     def waits_for(self, today: int) -> bool:
         return self.day < today or self._oldest_at_claim <= today
+
+    def set_alarm(self, account: Account) -> None:
+        """Also for a day that was loaded: a former owner may have stored it after our claim."""
+        day = account.record.wake_day
+        if day and day != account.alarm_day:
+            self.alarms[day].add(account.user_id)
+            account.alarm_day = day
 
     def next_alarm(self, until: int) -> int | None:
         day = min((*self.stored_days, *self.alarms), default=None)

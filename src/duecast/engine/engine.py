@@ -150,6 +150,7 @@ class Engine:
         self.cache.changed[event.user_id] = run.partition
         if added is None:
             self.duplicates += 1
+            self._wake(account, clock, clock.day, alarm_day=0)
             return
         if isinstance(event, Transaction):
             cause, cause_id = "transaction", event.transaction_id
@@ -176,9 +177,8 @@ class Engine:
         wake_day = standing.wake_day
         if hold_overdue and standing.days_past_due:
             wake_day = max(day, clock.day + 1)  # so that the clock raises what was held back
-        if wake_day and (wake_day != record.wake_day or cause == "clock"):
-            clock.alarms[wake_day].add(account.user_id)
         record.wake_day = wake_day
+        clock.set_alarm(account)
 
         drawn_view_index = len(views)
         if added.view:
@@ -219,6 +219,7 @@ class Engine:
             self._step(account, clock, day, "clock", str(day), Added([]), hold_overdue=False)
         elif record.day < alarm_day:
             return  # paid since the alarm was set
+        clock.set_alarm(account)
         self.cache.changed[account.user_id] = clock.claim.partition
 
     def _publish(self) -> None:
