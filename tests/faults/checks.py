@@ -1,0 +1,113 @@
+"""What must hold of the store and the output topics, whatever went wrong on the way."""
+
+from collections import Counter, defaultdict
+from operator import itemgetter
+
+from duecast.core.calendar import date_of
+from duecast.core.events import Transaction
+from duecast.core.standing import standing_of
+from duecast.engine.estimates import assess_books
+from duecast.engine.export import full_history, load_account
+from tests.faults.oracle import Expected, HistoryPredictor, first_of_each_id
+
+TOLERANCES = {"score": 0.51, "actual_risk": 1e-6, "potential_risk": 1e-6, "p_late_30": 1e-6}
+
+
+def check_world(world):
+    accepted, refused = first_of_each_id(world.arrivals)
+    letters = world.outputs["dead-letter"]
+    assert all(event in letters for event in refused), "a conflicting event was not refused"
+    assert all(event in refused for event in letters), "a good event was refused"
+    store = world.connect()
+    updates, warnings, outcomes = (
+        grouped(world.outputs[topic], itemgetter("user_id"))
+        for topic in ("score-updated", "early-warning", "retraining-outcomes")
+    )
+    for user_id, events in grouped(accepted, lambda event: event.user_id).items():
+        expected = Expected(events, world.settings.zone, date_of(world.today))
+        account = check_events(store, user_id, world.calendar, events)
+        [stored] = assess_books([(user_id, account.book)], HistoryPredictor(), world.today)
+        check_fields(f"user {user_id}'s account", stored, expected.assessment())
+        check_update_ids(user_id, updates[user_id], events, world.settings.zone)
+        for update in highest(updates[user_id]):
+            check_fields(f"user {user_id}'s last update", update, expected.assessment())
+            check_standing_warnings(update["active_warnings"], expected, world.may_hold_warnings)
+        check_outcomes(outcomes[user_id], expected)
+        check_standing_warnings(account.record.watch.active, expected, world.may_hold_warnings)
+        check_warnings(account.record.watch, warnings[user_id], expected)
+        wake_day = standing_of(account.book, world.today).wake_day
+        assert bool(wake_day) == (account.record.wake_day > world.today), "an alarm was missed"
+
+
+def grouped(records, key):
+    groups = defaultdict(list)
+    for record in records:
+        groups[key(record)].append(record)
+    return groups
+
+
+def highest(records):
+    """A consumer may keep any of the records that share the highest sequence."""
+    top = max((record["sequence"] for record in records), default=None)
+    return [record for record in records if record["sequence"] == top]
+
+
+def check_events(store, user_id, calendar, events):
+    account = load_account(store, user_id, calendar)
+    assert account, f"user {user_id} has no account"
+    history, forecasts = full_history(store, account)
+    assert history == sorted(events, key=lambda e: e.order), f"user {user_id}'s events differ"
+    assert account.record.event_count == len(events), f"user {user_id}'s events were miscounted"
+    drawn = {event.transaction_id for event in events if isinstance(event, Transaction)}
+    assert forecasts.keys() == drawn, f"user {user_id}'s forecasts are incomplete"
+    return account
+
+
+def check_fields(subject, actual, expected, tolerances=TOLERANCES):
+    for name in sorted(expected.keys() & actual.keys()):
+        got, right = actual[name], expected[name]
+        close = abs(got - right) <= tolerances[name] if name in tolerances else got == right
+        assert close, f"{subject} has {name} {got}, not {right}"
+
+
+def check_update_ids(user_id, updates, events, zone):
+    """One id for each event and for each day: fewer is a loss, and more is a repeat in disguise."""
+    causes = Counter(getattr(event, "kind", "transaction") for event in events)
+    ticks = [update for update in updates if update["cause"] == "clock"]
+    causes["clock"] = len({tick["as_of"].astimezone(zone).date() for tick in ticks})
+    ids = Counter({update["id"]: update["cause"] for update in updates}.values())
+    assert ids == causes, f"user {user_id}'s updates have the ids {ids}, not {causes}"
+
+
+def check_outcomes(outcomes, expected):
+    summary = itemgetter("outcome", "delay_days", "settled_at")
+    by_transaction = grouped(outcomes, itemgetter("transaction_id"))
+    assert by_transaction.keys() <= expected.loans.keys(), "an outcome names no transaction"
+    for name in expected.loans:
+        last, right = highest(by_transaction[name]), expected.outcome(name)
+        got = {summary(outcome) for outcome in last}
+        assert got == {right} - {None}, f"{name}'s last outcome is {got}, not {right}"
+        assert len({outcome["id"] for outcome in last}) <= 1, f"{name}'s outcome has two ids"
+        assert all(outcome["predicted_delay"] for outcome in last), f"{name}'s forecast is lost"
+    for repeats in grouped(outcomes, itemgetter("id")).values():
+        assert len(set(map(summary, repeats))) == 1, "two outcomes share an id"
+
+
+def check_standing_warnings(conditions, expected, may_hold=False):
+    days = expected.assessment()["days_past_due"]
+    due = {f"past_due_{limit}" for limit in (5, 30, 60, 90) if days > limit}
+    standing = {condition for condition in conditions if condition.startswith("past_due")}
+    problem = f"{sorted(standing)} stand at {days} days past due"
+    assert due <= standing or may_hold, problem
+    assert standing <= due or expected.has_recent_write_off, problem  # a write-off is no cure
+
+
+def check_warnings(watch, warnings, expected):
+    for kind in ("likely_late", "high_utilization"):
+        for name in watch.active[kind].transaction_ids if kind in watch.active else ():
+            assert expected.loans[name].unpaid, f"{kind} stands for {name}, which is closed"
+    sent = Counter({w["id"]: (w["condition"], w["state"]) for w in warnings}.values())
+    for condition, episodes in watch.episodes.items():
+        cleared = episodes - (condition in watch.active)
+        assert sent[condition, "raised"] >= episodes, f"a raising of {condition} is missing"
+        assert sent[condition, "cleared"] >= cleared, f"a clearing of {condition} is missing"

@@ -1,0 +1,202 @@
+"""What an account must be, worked out slowly from the set of its events. It shares no logic with core."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from math import log1p
+from statistics import fmean
+
+import numpy as np
+
+from duecast.core.events import Transaction
+from duecast.core.tokens import CONTEXT_COLUMNS, OUTPUT_COLUMNS, TOKEN_COLUMNS
+
+YEAR, EPOCH = timedelta(days=365), date(1970, 1, 1)
+
+
+class HistoryPredictor:
+    """Any slip in the dates, delays or utilizations of settled debts moves its answer."""
+
+    model_version = "history"
+
+    def predict(self, batches):
+        return [self._predict(batch) for batch in batches]
+
+    def _predict(self, batch):
+        log_delay = batch.context[:, CONTEXT_COLUMNS.index("log_delay_long")]
+        settled = batch.tokens[:, :, TOKEN_COLUMNS.index("settled")]
+        weights = (settled > 0) * (1 + settled // 1 % 3)
+        used = (batch.tokens[:, :, TOKEN_COLUMNS.index("utilization")] * weights).sum(axis=1)
+        delays = np.empty((*batch.candidates.shape[:2], len(OUTPUT_COLUMNS)), np.float32)
+        delays[:] = (log_delay / 6)[:, None, None]
+        mean_days = 9 * batch.candidates[:, :, 0] ** 2 + (4 * log_delay + used)[:, None]
+        delays[:, :, OUTPUT_COLUMNS.index("mean_days")] = mean_days
+        return delays
+
+
+def first_of_each_id(arrivals):
+    """The events that count, and those that must be refused for reusing an id."""
+    accepted, refused = {}, []
+    for event in arrivals:
+        drawn = isinstance(event, Transaction)
+        key = (event.user_id, drawn, event.transaction_id if drawn else event.repayment_id)
+        if accepted.setdefault(key, event) != event:
+            refused.append(event)
+    return list(accepted.values()), refused
+
+
+@dataclass
+class Loan:
+    transaction: Transaction
+    due: date
+    full_use: Decimal
+    unpaid: Decimal
+    written_off: Decimal = Decimal(0)
+    written_off_on: date | None = None
+    paid_at: datetime | None = None
+    bounced: Decimal = Decimal(0)
+    ended: bool = False
+
+    def use(self, amount):
+        return min(float(amount / self.full_use), 1)
+
+    def is_crumb(self, amount):
+        return amount <= Decimal("0.01") or amount <= min(self.transaction.amount / 1000, 1)
+
+
+class Expected:
+    def __init__(self, events, zone, today):
+        self.zone, self.today = zone, today
+        self.loans, self.history = {}, []  # history: each ended loan's day, use and delay
+        self._peaks, self._before_instant, self._now = {}, {}, None
+        drawn = [(e.at, 0, e.transaction_id, e) for e in events if isinstance(e, Transaction)]
+        repaid = [(e.at, 1, e.repayment_id, e) for e in events if not isinstance(e, Transaction)]
+        self._reversed = {event.reverses for *_, event in repaid}
+        self._write_offs, early = [], []
+        for at, is_repayment, _, event in sorted(drawn + repaid):
+            is_write_off = is_repayment and event.kind == "write_off"
+            local = at.astimezone(zone)
+            self._pass_time(local.replace(hour=0, minute=0) if is_write_off else local)
+            if not is_repayment:
+                self._lend(event)
+                for repayment in early:
+                    if repayment.transaction_id == event.transaction_id:
+                        self._repay(repayment)
+            elif event.transaction_id in self.loans:
+                self._repay(event)
+            else:
+                early.append(event)
+
+    def assessment(self):
+        """The fields of the user's last update, under `HistoryPredictor`."""
+        loans = list(self.loans.values())
+        late = [(loan, max((self.today - loan.due).days, 0)) for loan in loans if loan.unpaid]
+        days_past_due = max((days for _, days in late), default=0)
+        lost = [loan for loan in loans if self._remembered(loan)]
+        actual = sum(loan.use(loan.unpaid) * min(days, 180) / 180 for loan, days in late)
+        actual = min(actual + sum(loan.use(loan.written_off) for loan in lost), 1)
+
+        log_delay, potential = 0, 2 - 512.5**0.1
+        if self.history:
+            log_delay = fmean(log1p(delay) for *_, delay in self.history)
+            used = sum(use * (1 + (day - EPOCH).days % 3) for day, use, _ in self.history)
+            potential = (3 + 4 * log_delay + used) / 180
+
+        in_default = days_past_due > 90 or bool(lost)
+        score = 1000 * ((2 - min(potential + actual, 1)) ** 10 - 1) / 1023
+        owed = {}
+        for loan in loans:
+            owed[loan.transaction.currency] = owed.get(loan.transaction.currency, 0) + loan.unpaid
+        currency = next(iter(owed), "XXX")
+        return {
+            "currency": currency,
+            "open_amount": owed.pop(currency, 0),
+            "other_open_amounts": {name: amount for name, amount in owed.items() if amount},
+            "days_past_due": days_past_due,
+            "status": "default" if in_default else "overdue" if days_past_due else "current",
+            "thin_file": not self.history,
+            "actual_risk": actual,
+            "potential_risk": potential,
+            "p_late_30": log_delay / 6,
+            "score": min(score, 300) if in_default else score,
+        }
+
+    @property
+    def has_recent_write_off(self):
+        return any(map(self._remembered, self.loans.values()))
+
+    def outcome(self, transaction_id):
+        """Its status, delay and time of settlement, or None while it is too early to say."""
+        loan = self.loans[transaction_id]
+        days = (self.today - loan.due).days
+        if loan.unpaid and days > 90:
+            return "unpaid", 180 if days >= 180 else 91, None
+        if loan.unpaid:
+            reopened = loan.bounced and loan.is_crumb(loan.unpaid - loan.bounced)
+            return ("retracted", None, None) if reopened else None
+        if loan.written_off_on:
+            return "written_off", 180, None
+        if loan.paid_at:
+            return "settled", self._delay(loan), loan.paid_at
+        return "cancelled", None, None
+
+    def _lend(self, transaction):
+        currency, amount, limit = transaction.currency, transaction.amount, transaction.credit_limit
+        owed = sum(
+            loan.unpaid + loan.written_off
+            for loan in self.loans.values()
+            if loan.transaction.currency == currency and not loan.ended
+        )
+        peak = self._peaks.get(currency, 0)
+        self._peaks[currency] = max(peak, owed + amount)
+        owed, peak = self._before_instant.setdefault((currency, transaction.at), (owed, peak))
+        full_use = max(peak, owed + amount) if limit is None else limit or amount
+        due = self._day(max(transaction.at, transaction.due_at or transaction.at))
+        self.loans[transaction.transaction_id] = Loan(transaction, due, full_use, amount)
+
+    def _repay(self, repayment):
+        loan = self.loans[repayment.transaction_id]
+        if loan.ended or repayment.kind == "reversal":
+            return
+        amount = repayment.amount or loan.transaction.amount
+        if repayment.repayment_id in self._reversed:
+            loan.bounced += amount
+            return
+        covered = min(amount, loan.unpaid)
+        loan.unpaid -= covered
+        if repayment.kind != "write_off":
+            loan.written_off = max(loan.written_off - (amount - covered), 0)
+            if covered and repayment.kind == "payment":
+                loan.paid_at = repayment.at
+            if loan.is_crumb(loan.unpaid):
+                loan.unpaid = Decimal(0)
+        elif covered:
+            if not loan.written_off_on:
+                self._write_offs.append(loan)
+            loan.written_off += covered
+            loan.written_off_on = self._day(repayment.at)
+        if not (loan.unpaid or loan.written_off):
+            self._end(loan)
+
+    def _pass_time(self, now):
+        if self._now is None or now > self._now:
+            self._now = now
+            for loan in self._write_offs:
+                if not (loan.ended or loan.unpaid) and now.date() >= loan.written_off_on + YEAR:
+                    self._end(loan)
+
+    def _end(self, loan):
+        loan.ended = True
+        if loan.written_off_on or loan.paid_at:
+            delay = 180 if loan.written_off_on else self._delay(loan)
+            day = self._day(self._now if loan.written_off_on else loan.paid_at)
+            self.history.append((day, loan.use(loan.transaction.amount), delay))
+
+    def _remembered(self, loan):
+        return bool(loan.written_off_on) and self.today < loan.written_off_on + YEAR
+
+    def _delay(self, loan):
+        return min(max((self._day(loan.paid_at) - loan.due).days, 0), 180)
+
+    def _day(self, at):
+        return at.astimezone(self.zone).date()

@@ -1,0 +1,160 @@
+"""One seed's world: its topics, tables and workers, and who runs or fails next."""
+
+from collections import Counter, defaultdict
+from datetime import timedelta
+from random import Random
+from zoneinfo import ZoneInfo
+
+from greenlet import getcurrent, greenlet
+
+from duecast.config import Settings
+from duecast.core import account
+from duecast.core.calendar import Calendar
+from duecast.core.events import Transaction
+from duecast.errors import UnavailableError
+from tests.faults import books, tables
+from tests.faults.worker import Worker
+from tests.support.events import START
+
+PARTITIONS = (0, 1)
+ZONES = ("UTC", "Asia/Kolkata", "America/Lima")
+MAX_TURNS = 200_000
+DEFAULTS = Settings()
+
+
+class World:
+    def __init__(self, seed, patch):
+        rng = self.rng = Random(seed)
+        self._patch, self._tables = patch, tables.Tables()
+        self.replay = rng.random() < 0.5
+        # A replay lives through every day, so few seeds can afford years or tiny batches with it.
+        days = rng.choice([6] * 12 + [20] * 6 + [110, 420] if self.replay else [10, 40, 200, 800])
+        roomy = self.replay and days > 20
+        self.settings = DEFAULTS.model_copy(
+            update={
+                "zone": ZoneInfo(rng.choice(ZONES)),
+                "batch_records": 64 if roomy else rng.choice([1, 3, 8, 64]),
+            }
+        )
+        self.calendar = Calendar(self.settings.zone)
+        self.cache_bytes = 1 << 30 if roomy else rng.choice([0, 12_000, 1 << 30, 1 << 30])
+        self.checkpoint_chance = rng.choice([0.1, 0.3, 0.9])
+        patch(account, "RECENT_EVENTS", rng.choice([1, 2, 4, 128]))
+
+        events = []
+        for user in range(rng.randint(1, 2 if roomy else 4)):
+            events += books.user_events(rng, str(user), days, rng.choice([1, 2, 4, 8]))
+        self.arrivals = books.in_arrival_order(rng, books.with_repeats(rng, events, 0.03), days)
+        self._unsent = self.arrivals[::-1]
+        self.topics = {(p, t): [] for p in PARTITIONS for t in ("transactions", "repayments")}
+        self.committed = dict.fromkeys(self.topics, 0)
+        self.outputs = defaultdict(list)
+        self.today = self.calendar.day(START)
+        self._last_day = self.calendar.day(START + timedelta(days=days + rng.choice([1, 2, 7])))
+        self.input_ended = False
+        # A live worker with repayments unread holds a past-due warning back until the next day.
+        self.may_hold_warnings = not self.replay
+
+        self.faults = Counter()
+        self._faults_left, self._fault_chance = rng.randint(1, 20), rng.choice([0.003, 0.01, 0.03])
+        self._turn, self._tasks, self._owners, self._late = 0, [], [], []
+        self._scheduler = getcurrent()
+
+    def run(self):
+        self._start_workers(PARTITIONS)
+        self._run_tasks()
+        if self.rng.random() < 0.5:  # what was stored must also carry a later worker onwards
+            self.today += self.rng.choice([1, 3] if self.replay else [1, 100, 400])
+            self.may_hold_warnings = False
+            self._start_workers(PARTITIONS)
+            self._run_tasks()
+        while self._late:
+            self._late.pop()()
+
+    def connect(self, carry=lambda requests: [request() for request in requests]):
+        return tables.connect(self._tables, self.settings, carry, self._patch)
+
+    def deliver(self, records):
+        for topic, record in records:
+            self.outputs[topic].append(record)
+
+    def land_later(self, request):
+        self._late.insert(self.rng.randint(0, len(self._late)), request)
+
+    def strikes(self, fault, weight=1):
+        struck = self._faults_left and self.rng.random() < weight * self._fault_chance
+        if struck:
+            self._faults_left -= 1
+            self.faults[fault] += 1
+        return struck
+
+    def spawn(self, worker, work):
+        self._tasks.append((worker, greenlet(work, self._scheduler)))
+
+    def wait(self):
+        self._scheduler.switch()
+
+    def pause(self, worker, in_store):
+        if self.strikes("crash"):
+            self._retire(worker)
+        elif worker in self._owners and self.strikes("frozen owner", 3 if in_store else 1):
+            worker.asleep_until = self._turn + self.rng.choice([0, 3, 10, 30, 300])
+            self._replace(worker)
+        elif worker in self._owners and not worker.leaving and self.strikes("handover"):
+            worker.leaving = True
+        elif self.rng.random() < 0.5:
+            return
+        self.wait()
+
+    def _run_tasks(self):
+        rng = self.rng
+        while self._tasks:
+            self._turn += 1
+            assert self._turn < MAX_TURNS, "the workers never finished"
+            if not self.input_ended and rng.random() < 0.3:
+                self._send(rng.choice([1, 2, 10]))
+            if self._late and rng.random() < 0.1:
+                self._late.pop()()
+            worker, task = entry = rng.choice(self._tasks)
+            if worker.dead:
+                task.throw()
+            elif worker.asleep_until <= self._turn:
+                task.switch()
+            if task.dead:
+                self._tasks.remove(entry)
+
+    def _send(self, count):
+        for _ in range(min(count, len(self._unsent))):
+            event = self._unsent.pop()
+            topic = "transactions" if isinstance(event, Transaction) else "repayments"
+            self.topics[int(event.user_id) % len(PARTITIONS), topic].append(event)
+            ahead = self.rng.random() < 0.1  # a producer's clock may be a day fast
+            self.today = max(self.today, self.calendar.day(event.at) - ahead)
+        if not self._unsent:
+            self.today, self.input_ended = self._last_day, True
+
+    def _start_workers(self, partitions):
+        for share in self.rng.choice([[partitions], [(each,) for each in partitions]]):
+            worker = Worker(self, share)
+            self._owners.append(worker)
+            self.spawn(worker, lambda worker=worker: self._live(worker))
+
+    def _live(self, worker):
+        try:
+            worker.run()
+        except UnavailableError:
+            self._retire(worker)
+        else:
+            if worker.leaving:
+                self._replace(worker)
+            elif worker in self._owners:
+                self._owners.remove(worker)
+
+    def _retire(self, worker):
+        worker.die()
+        self._replace(worker)
+
+    def _replace(self, worker):
+        if worker in self._owners:
+            self._owners.remove(worker)
+            self._start_workers(worker.partitions)
