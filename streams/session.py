@@ -5,10 +5,12 @@ from the committed offsets. It is the same path as a restart after `kill -9`.
 """
 
 import time
+from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import structlog
@@ -102,6 +104,7 @@ class Session:
         interval = BACKLOG_CHECKPOINT_SECONDS if backlog else CHECKPOINT_SECONDS
         if not engine.saving and now - self._checkpointed_at >= interval:
             self._checkpoint()
+        self._commit()
 
     def drained(self) -> bool:
         """Whether all input is processed, saved and committed."""
@@ -124,6 +127,7 @@ class Session:
     def finish(self) -> None:
         self._checkpoint()
         self._engine.wait_until_saved()
+        self._commit()
 
     def close(self) -> None:
         self._open = self._health.ready = False
@@ -138,6 +142,7 @@ class Session:
             replay=self._replay,
             saver=self._saver,
         )
+        self._saved: deque[dict[Position, int]] = deque(maxlen=1)  # filled by the saving thread
         self._committed: dict[Position, int] = {}
         self._midnight: tuple[int, dict[Position, int]] = (0, {})
         self._lag, self._next_lag_check, self._checkpointed_at = 0, 0.0, time.monotonic()
@@ -154,21 +159,19 @@ class Session:
         self._reset()
 
     def _checkpoint(self) -> None:
-        inbox, positions = self._inbox, self._inbox.positions()
         self._checkpointed_at = time.monotonic()
+        self._engine.checkpoint(partial(self._saved.append, self._inbox.positions()))
 
-        def commit() -> None:
-            if positions == self._committed:
-                return
+    def _commit(self) -> None:
+        """Not on the saving thread, which the consumer locks out while a rebalance waits for it."""
+        if self._saved and (positions := self._saved.pop()) != self._committed:
             try:
-                inbox.commit(positions)
+                self._inbox.commit(positions)
             except KafkaException as error:  # as in a rebalance; it only costs repeats
                 log.warning("offsets not committed", reason=error.args[0].str())
             else:
                 self._committed = positions
                 self._health.note_progress()
-
-        self._engine.checkpoint(commit)
 
     def _follow_wall_clock(self) -> None:
         """Start a new day only after all that was in the topics at midnight has been applied."""
