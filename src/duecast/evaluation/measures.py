@@ -86,6 +86,20 @@ class Sample:
             pairs[index] = weights.sum() * good[-1]
         return Draws(_divide(wins, pairs))
 
+    def average_precision(self, bad: Column, risk: Column) -> Draws:
+        """The mean, over bad rows, of the bad share among rows that are at least as risky."""
+        by_risk = np.argsort(-risk)
+        bad, safety, user = bad[by_risk], -risk[by_risk], self._user[by_risk]
+        last_row = np.searchsorted(safety, safety[bad], "right") - 1
+        last_bad = np.searchsorted(safety[bad], safety[bad], "right") - 1
+        totals, bads = np.empty((2, len(self._counts)))
+        for index, counts in enumerate(self._counts):
+            rows = counts.take(user).cumsum(dtype=np.int64)
+            weights = counts.take(user[bad]).astype(np.int64)
+            totals[index] = weights @ (weights.cumsum()[last_bad] / rows[last_row].clip(1))
+            bads[index] = weights.sum()
+        return Draws(_divide(totals, bads))
+
     def _sums(self, *columns: Column) -> Column:
         """Each column's total in each resample."""
         by_user = np.array([np.bincount(self._user, each, self.users) for each in columns])

@@ -5,7 +5,7 @@ import numpy as np
 
 from duecast.evaluation.measures import Column
 
-_SETTINGS = {
+SETTINGS = {
     "learning_rate": 0.04,
     "num_leaves": 31,
     "min_data_in_leaf": 40,
@@ -27,7 +27,7 @@ def boosted(known: Column, target: Column, unknown: Column, objective: str, seed
     target = target.astype(np.float64)
     if len(target) < _FEWEST_ROWS or np.ptp(target) == 0:
         return np.full(len(unknown), best_constant(target, objective))
-    settings = {**_SETTINGS, "objective": objective}
+    settings = {**SETTINGS, "objective": objective}
     everything = lightgbm.Dataset(known, target, params=settings)
     older, newer = np.split(np.arange(len(target)), [len(target) * 85 // 100])
     trial = lightgbm.train(

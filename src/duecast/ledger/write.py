@@ -20,14 +20,14 @@ def write_csv(frame: pl.DataFrame, path: Path) -> None:
     safe = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).with_columns(
         pl.when(is_formula).then("'" + text).otherwise(text).name.keep()
     )
-    _replace(path, safe.write_csv)
+    replace_file(path, safe.write_csv)
 
 
 def write_parquet(frame: pl.DataFrame, path: Path) -> None:
-    _replace(path, frame.write_parquet)
+    replace_file(path, frame.write_parquet)
 
 
-def _replace(path: Path, write: Callable[[Path], object]) -> None:
+def replace_file(path: Path, write: Callable[[Path], object]) -> None:
     if path.is_dir():
         raise DuecastError(f"{path} is a folder: name the file to write")
     if path.exists() and not path.is_file():  # a pipe or /dev/stdout must not be replaced
