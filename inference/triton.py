@@ -45,6 +45,21 @@ class TritonClient:
             index = self._client.get_model_repository_index(**self._options)
         return sorted({model.name for model in index.models if model.state == "READY"})
 
+    def known_models(self) -> list[str]:
+        """All in its repository, loaded or not."""
+        with self._outages():
+            index = self._client.get_model_repository_index(**self._options)
+        return sorted({model.name for model in index.models})
+
+    def parameters(self, name: str) -> dict[str, str]:
+        with self._outages():
+            config = self._client.get_model_config(name, **self._options).config
+        return {key: value.string_value for key, value in config.parameters.items()}
+
+    def unload(self, name: str) -> None:
+        with self._outages():
+            self._client.unload_model(name, **self._options)
+
     def load(self, name: str) -> None:
         with self._outages():
             self._client.load_model(name, **self._options | {"client_timeout": 120})

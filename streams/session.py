@@ -18,7 +18,7 @@ from confluent_kafka import KafkaException
 
 from duecast.config import Settings
 from duecast.engine.engine import Engine, Run
-from duecast.inference.triton import TritonClient, TritonPredictor
+from duecast.inference.serving import ServingModel
 from duecast.schemas import SCORES, WARNINGS
 from duecast.schemas.codec import Codec
 from duecast.state.cassandra import CassandraStore
@@ -63,8 +63,7 @@ class Session:
             partition_count = self._topics.ensure()
             self._store = resources.enter_context(closing(CassandraStore(settings)))
             self._store.check_layout(partition_count)
-            triton = resources.enter_context(closing(TritonClient(settings)))
-            self._predictor = TritonPredictor(triton)
+            self._predictor = resources.enter_context(closing(ServingModel(settings, self._store)))
             self._publisher = MeteredPublisher(settings, Codec(settings))
             resources.callback(self._publisher.abandon)
             patience = REPLAY_PATIENCE_SECONDS if replay else 0
@@ -141,6 +140,7 @@ class Session:
             self._settings,
             replay=self._replay,
             saver=self._saver,
+            shadow=self._predictor,
         )
         self._saved: deque[dict[Position, int]] = deque(maxlen=1)  # filled by the saving thread
         self._committed: dict[Position, int] = {}

@@ -1,6 +1,6 @@
 """Turn steps and the model's estimates into scores, warnings and outcomes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from duecast.core.debt import Outcome
 from duecast.core.log import Forecast
@@ -18,7 +18,7 @@ from duecast.engine.outputs import (
 
 
 def decide(
-    steps: Sequence[Step], estimates: Estimates, limits: Thresholds
+    steps: Sequence[Step], estimates: Estimates, limits: Thresholds, shadows: Mapping[int, Forecast]
 ) -> dict[OutputTopic, list[Output]]:
     """Also records each forecast and warning in its account."""
     scores, warnings, outcomes = [], [], []
@@ -37,6 +37,8 @@ def decide(
         if step.drawn:
             mean_days, mean_log, median, late_5, late_30 = drawn_delays[step.drawn_view_index][:5]
             forecast = Forecast(mean_days, mean_log, median, late_5, late_30, model_version)
+            if shadows:
+                forecast.shadow = shadows[step.drawn_view_index]
             account.record.forecasts[step.cause_id] = forecast
             if not (step.outcomes and any(_closes(each, step.cause_id) for each in step.outcomes)):
                 changes += watch.drawn(step.drawn, late_30, limits)

@@ -14,7 +14,7 @@ from duecast.config import Settings
 from duecast.core.account import Account, Added
 from duecast.core.calendar import Calendar
 from duecast.core.events import Event, Transaction
-from duecast.core.log import Archive
+from duecast.core.log import Archive, Forecast
 from duecast.core.standing import standing_of
 from duecast.core.view import View, view_of
 from duecast.engine.cache import AccountCache
@@ -22,7 +22,7 @@ from duecast.engine.clock import DailyClock
 from duecast.engine.decide import decide
 from duecast.engine.estimates import estimate
 from duecast.engine.outputs import Step
-from duecast.engine.ports import Predictor, Publisher, Store
+from duecast.engine.ports import Predictor, Publisher, Shadow, Store
 from duecast.engine.stored import archive_from, record_from
 from duecast.errors import InvalidEventError
 
@@ -53,10 +53,12 @@ class Engine:
         *,
         replay: bool,
         saver: Executor | None = None,
+        shadow: Shadow | None = None,
     ) -> None:
         """With `replay`, events move the clock. With a `saver`, scoring goes on during a save."""
         self._store, self._predictor, self._publisher = store, predictor, publisher
         self._settings, self._replay, self._saver = settings, replay, saver
+        self._shadow = shadow
         self.calendar = Calendar(settings.zone)
         self.cache = AccountCache(store, self.calendar, settings.cache_megabytes << 20)
         self.clocks: dict[int, DailyClock] = {}
@@ -227,8 +229,9 @@ class Engine:
         if steps:
             with self._timed("predict"):
                 estimates = estimate(self._predictor, views)
+            shadows = self._ask_shadow(steps, views)
             with self._timed("decide"):
-                outputs = decide(steps, estimates, self._settings.warnings)
+                outputs = decide(steps, estimates, self._settings.warnings, shadows)
                 for step in steps:
                     step.account.compact()
             with self._timed("publish"):
@@ -238,6 +241,15 @@ class Engine:
         self._unsaved_steps += len(steps)
         if self.cache.overfull or self._unsaved_steps >= MAX_UNSAVED_STEPS:
             self.checkpoint()
+
+    def _ask_shadow(self, steps: list[Step], views: list[View]) -> dict[int, Forecast]:
+        """By the index of the transaction's view."""
+        if not (self._shadow and self._shadow.shadow_version):
+            return {}
+        with self._timed("shadow"):
+            drawn = [step.drawn_view_index for step in steps if step.drawn]
+            forecasts = self._shadow.shadow_forecasts([views[index] for index in drawn])
+        return dict(zip(drawn, forecasts, strict=False))
 
     def _reload(self, user_id: str) -> Account:
         """Only when a clock tick in mid-batch needed the room."""

@@ -82,6 +82,7 @@ def early_warning(step: Step, change: Change, assessment: Assessment) -> Output:
 def retraining_outcome(step: Step, outcome: Outcome) -> Output:
     transaction = outcome.transaction
     forecast = step.account.record.forecasts.get(transaction.transaction_id)
+    shadow = forecast.shadow if forecast else None
     version = f"{outcome.status} {outcome.delay_days} {outcome.reversals} {outcome.settled_at}"
     return {
         "id": output_id(transaction.user_id, transaction.transaction_id, version),
@@ -99,6 +100,8 @@ def retraining_outcome(step: Step, outcome: Outcome) -> Output:
         "credit_limit": transaction.credit_limit,
         "predicted_delay": _predicted_delay(forecast),
         "model_version": forecast.model_version if forecast else None,
+        "shadow_delay": _predicted_delay(shadow),
+        "shadow_version": shadow.model_version if shadow else None,
     }
 
 

@@ -5,7 +5,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from duecast.core.view import Floats, ModelInputs
+from duecast.core.log import Forecast
+from duecast.core.view import Floats, ModelInputs, View
 from duecast.engine.outputs import Output, OutputTopic
 
 
@@ -15,6 +16,15 @@ class Predictor(Protocol):
 
     def predict(self, batches: Sequence[ModelInputs]) -> list[Floats]:
         """One (batch, candidates, OUTPUT_COLUMNS) array for each batch, all from one model."""
+
+
+class Shadow(Protocol):
+    @property
+    def shadow_version(self) -> str | None:
+        """Of the model on trial, if there is one."""
+
+    def shadow_forecasts(self, views: Sequence[View]) -> list[Forecast]:
+        """One for each view's transaction, or none at all. It never raises."""
 
 
 class Publisher(Protocol):
