@@ -37,8 +37,10 @@ def user_events(rng, user_id, days, transactions):
             at = START + paid * step
             events.append(Repayment(key, name, user_id, at, size, rng.choice(KINDS)))
             if rng.random() < 0.2:
-                at = START + rng.randint(paid, last) * step
-                events.append(Repayment(f"{key}/r", name, user_id, at, None, "reversal", key))
+                careless = rng.random() < 0.1  # any date, and perhaps the wrong transaction
+                at = START + rng.randint(0 if careless else paid, last) * step
+                named = "t0" if careless else name
+                events.append(Repayment(f"{key}/r", named, user_id, at, None, "reversal", key))
     return events
 
 

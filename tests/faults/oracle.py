@@ -1,4 +1,4 @@
-"""What an account must be, worked out slowly from the set of its events. It shares no logic with core."""
+"""What an account must be, worked out from the set of its events with none of core's logic."""
 
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta

@@ -100,7 +100,11 @@ class _Session:
         return [(True, rows) for rows in self._carry(calls)] if calls else []
 
 
-def connect(tables, settings, carry, patch):
+def run_all(requests):
+    return [request() for request in requests]
+
+
+def connect(tables, settings, patch, carry=run_all):
     """`carry` takes requests that are in flight together, and runs, loses or delays each."""
     patch(cassandra, "make_cluster", lambda _: _Session(tables, carry))
     patch(cassandra, "create_missing", lambda *_: None)

@@ -4,6 +4,7 @@ from duecast.engine.cache import AccountCache
 from duecast.engine.engine import Engine, Run
 from duecast.errors import UnavailableError
 from tests.faults.oracle import HistoryPredictor
+from tests.faults.tables import run_all
 
 
 class Worker:
@@ -99,7 +100,7 @@ class Worker:
     def _carry(self, requests):
         self.step(in_store=True)
         if not self.world.strikes("partial store call", 2):
-            return [request() for request in requests]
+            return run_all(requests)
         for request in requests:
             self.rng.choice([lambda now: now(), self.world.land_later, lambda lost: None])(request)
         raise UnavailableError("timed out")

@@ -71,8 +71,8 @@ class World:
         while self._late:
             self._late.pop()()
 
-    def connect(self, carry=lambda requests: [request() for request in requests]):
-        return tables.connect(self._tables, self.settings, carry, self._patch)
+    def connect(self, carry=tables.run_all):
+        return tables.connect(self._tables, self.settings, self._patch, carry)
 
     def deliver(self, records):
         for topic, record in records:
