@@ -112,7 +112,7 @@ def share(flags: pl.Series) -> float | None:
 
 def decile(value: pl.Expr) -> pl.Expr:
     """From 1 (lowest) to 10. Equal values stay together, so some deciles can be empty."""
-    return ((value.rank("average") - 0.5) * 10 / pl.len()).floor().cast(pl.Int32) + 1
+    return ((value.rank("average") - 0.5) * 10 / value.len()).floor().cast(pl.Int32) + 1
 
 
 def calibration(happened: pl.Series, chance: pl.Series) -> list[dict[str, float]]:

@@ -8,7 +8,6 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 BLUE, ORANGE, GREY = "#1f5c99", "#c9690f", "#7a8491"
 Values = Sequence[float | None]
@@ -40,7 +39,7 @@ def chart(
         draw(axes)
         for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
             if name in percent:
-                axis.set_major_formatter(PercentFormatter(1))
+                axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
         svg = BytesIO()
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + b64encode(svg.getvalue()).decode()

@@ -18,7 +18,7 @@ _DECIDING = {
 _FINDINGS = {
     "better": "duecast is better",
     "worse": "the trees are better",
-    "noise": "the difference is within noise",
+    "noise": "within noise",
     "unknown": "too little data to tell",
 }
 _FEW_LATE = 20
@@ -50,7 +50,7 @@ def verdict(metrics: Metrics) -> list[str]:
     for name, subject in _DECIDING.items():
         ours, theirs = own["measures"][name].value, trees["measures"][name].value
         if ours is not None:
-            against = f"{ours:.3f} against the trees' {theirs:.3f}"
+            against = f"{ours:.4f} against the trees' {theirs:.4f}"
             sentences.append(f"{subject}: {against}; {_FINDINGS[findings[name]]}.")
     return [*sentences, *_on_scores(metrics["score"]), _on_warnings(metrics["warnings"])]
 
@@ -78,7 +78,7 @@ def _on_scores(score: Metrics) -> list[str]:
     return [
         f"Transactions made at the lowest scores (up to {low['highest_score']}) ran "
         f"{low['mean_delay']:.1f} days late on average; those at the highest "
-        f"({high['lowest_score']} and over) ran {high['mean_delay']:.1f}."
+        f"({high['lowest_score']} and over) ran {high['mean_delay']:.1f} days late."
     ]
 
 

@@ -1,0 +1,71 @@
+"""The baselines' features and the ablations' shortcut agree with the serving code."""
+
+from zoneinfo import ZoneInfo
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from duecast.config import Settings
+from duecast.core.calendar import Calendar
+from duecast.core.tokens import CONTEXT_COLUMNS
+from duecast.core.view import DRAWN, stack_views
+from duecast.evaluation.debts import KEY, debts_of
+from duecast.evaluation.features import history_features
+from duecast.evaluation.serving import drawn_views, predict_views, serve
+from duecast.ledger.simulate import simulate_book
+from duecast.ledger.table import TIME_COLUMNS
+from tests.evaluation.books import DAY_ZERO, ledger_of
+from tests.support.engine import FormulaPredictor
+from tests.support.events import UTC_CALENDAR
+
+BOOK = simulate_book(10, seed=2, days=200, mean_transactions=60)
+
+
+@pytest.mark.parametrize(("precision", "zone"), [("1s", "Asia/Tokyo"), ("1d", "UTC")])
+def test_features_count_what_the_account_counts(precision, zone):
+    calendar = Calendar(ZoneInfo(zone))
+    book = BOOK.with_columns(
+        pl.col(TIME_COLUMNS).dt.truncate(precision),
+        credit_limit=pl.when(pl.col("user_id") < "sim-user-000004").then("credit_limit"),
+    )
+    debts, views = debts_of(book, calendar), drawn_views(book, 0, calendar)
+    inputs = stack_views([views[key] for key in debts.select(KEY).iter_rows()])
+    features = history_features(debts).fill_null(0)
+    same = {
+        "repaid": "settled_count",
+        "unpaid": "open_count",
+        "unpaid_amount": "open_amount",
+        "overdue": "overdue_count",
+        "overdue_amount": "overdue_amount",
+    }
+    for feature, column in same.items():
+        served = inputs.context[:, CONTEXT_COLUMNS.index(column)]
+        assert features[feature].to_numpy() == pytest.approx(served, rel=1e-5), feature
+    assert features["utilization"].to_numpy() == pytest.approx(inputs.candidates[:, DRAWN, 0])
+
+
+def test_overdue_days_are_those_of_the_oldest_unpaid_debt():
+    ledger = ledger_of(("u", 0, 10, 30), ("u", 1, 5, 12), ("u", 11, 99, 99), ("u", 20, 99, 99))
+    assert history_features(debts_of(ledger, UTC_CALENDAR))["overdue_days"].to_list() == [
+        0,
+        0,
+        6,
+        10,
+    ]
+
+
+def test_batched_views_predict_what_a_replay_does():
+    replayed = serve(BOOK, FormulaPredictor(), 1, Settings()).predictions
+    batched = predict_views(drawn_views(BOOK, 1, UTC_CALENDAR), FormulaPredictor())
+    assert len(batched) == len(BOOK)
+    assert_frame_equal(replayed.drop("score_before"), batched, check_row_order=False)
+
+
+def test_the_score_before_is_that_of_the_day_and_shared_by_one_moment():
+    ledger = ledger_of(("u", 0, 10, None), ("u", 5, 99, 99), ("u", 20, 99, 99), ("u", 20, 99, 99))
+    served = serve(ledger, FormulaPredictor(), DAY_ZERO, Settings())
+    first, newcomer, overdue, same_moment = served.predictions["score_before"]
+    assert (first, newcomer) == (None, 500)
+    assert overdue == same_moment < 400
+    assert served.warnings.filter(condition="past_due_5")["raised"].item() == DAY_ZERO + 16
