@@ -15,6 +15,15 @@ if TYPE_CHECKING:
 FILES = ("predictions.csv", "metrics.json", "report.html")
 
 
+def result_files(out: Path, source: Path) -> list[Path]:
+    files = [out / name for name in FILES]
+    if out.exists() and not out.is_dir():
+        raise DuecastError(f"{out} is a file: --out names a folder")
+    if any(file.exists() and file.samefile(source) for file in files):
+        raise DuecastError("the results would replace the ledger itself: name another --out")
+    return files
+
+
 @reads_ledger
 def backtest(
     ledger: "pl.DataFrame",
@@ -29,11 +38,7 @@ def backtest(
     ] = 0,
 ) -> None:
     """Test the model on a ledger's past, beside boosted trees, and write a report."""
-    predictions_file, metrics_file, report_file = files = [out / name for name in FILES]
-    if out.exists() and not out.is_dir():
-        raise DuecastError(f"{out} is a file: --out names a folder")
-    if any(file.exists() and file.samefile(source) for file in files):
-        raise DuecastError("the results would replace the ledger itself: name another --out")
+    predictions_file, metrics_file, report_file = result_files(out, source)
 
     import msgspec
 

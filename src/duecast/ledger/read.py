@@ -37,8 +37,14 @@ def read_ledger(path: Path, options: LedgerOptions = _DEFAULTS) -> pl.DataFrame:
 
 
 def read_payments(path: Path, options: LedgerOptions = _DEFAULTS) -> pl.DataFrame:
-    """A ledger's columns, then `is_fraud`, then the file's other columns as text."""
-    return _read(path, PAYMENTS, options)
+    """A ledger's columns, then `is_fraud`, then the file's other columns as text.
+
+    With `--column is_fraud=` the file has no labels, and `is_fraud` is null.
+    """
+    unlabelled = options.columns.get("is_fraud") == ""
+    return _read(
+        path, replace(PAYMENTS, required=LEDGER.required) if unlabelled else PAYMENTS, options
+    )
 
 
 def _read(path: Path, layout: Layout, options: LedgerOptions) -> pl.DataFrame:
@@ -64,7 +70,7 @@ def _cells(path: Path, layout: Layout, options: LedgerOptions) -> tuple[pl.DataF
         name: tidy(grid.columns[found[name]]) if name in found else blank
         for name in layout.spellings
     }
-    if layout is PAYMENTS:
+    if layout is not LEDGER:
         columns |= _attributes(unused, [*columns, _SURPLUS])
     else:
         absent = [name for name in columns if name not in found and name not in options.columns]

@@ -1,0 +1,42 @@
+"""What pretraining and fine-tuning share."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.optim.lr_scheduler import OneCycleLR
+
+from duecast.fraud.view import FraudView, stack_fraud_views
+
+MAX_PASSES = 30  # over a small table, however many updates the config allows
+
+
+def tensors_of(views: Sequence[FraudView], device: torch.device) -> list[Tensor]:
+    return [torch.from_numpy(array).to(device) for array in stack_fraud_views(views)]
+
+
+def updates_for(examples: int, batch: int, most: int) -> int:
+    return min(most, max(MAX_PASSES * examples // batch, 20))
+
+
+class Descent:
+    """AdamW with a warm-up and a cosine decay, for groups of parameters at their own rates."""
+
+    def __init__(
+        self, groups: Sequence[tuple[list[Tensor], float]], updates: int, weight_decay: float
+    ) -> None:
+        self._parameters = [parameter for group, _ in groups for parameter in group]
+        self._optimizer = torch.optim.AdamW(
+            [{"params": group} for group, _ in groups], weight_decay=weight_decay, fused=True
+        )
+        rates = [rate for _, rate in groups]
+        self._schedule = OneCycleLR(
+            self._optimizer, rates, updates + 20, pct_start=0.1, cycle_momentum=False
+        )
+
+    def step(self, loss: Tensor) -> None:
+        self._optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self._parameters, 1.0)
+        self._optimizer.step()
+        self._schedule.step()

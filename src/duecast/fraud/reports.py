@@ -1,0 +1,139 @@
+"""Confirmed frauds, and an index of the recent ones by the attribute values that they share."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+from heapq import heappop, heappush
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from duecast.core.events import (
+    Transaction,
+    _check_attributes,
+    _check_id,
+    _checked_money,
+    _checked_time,
+)
+from duecast.errors import InvalidEventError
+from duecast.fraud.window import DAY_MICROS, micros_of
+
+FraudKind = Literal["fraud", "chargeback"]
+
+COUNT_DAYS = (1, 7, 30, 60)
+HORIZON_MICROS = COUNT_DAYS[-1] * DAY_MICROS
+LISTED_REPORTS = 12
+REPORT_COLUMNS = ("present", "age_days", "amount", "same_user")  # an amount of 0 is unknown
+REPORT_FEATURES = len(COUNT_DAYS) + LISTED_REPORTS * len(REPORT_COLUMNS)
+
+
+class FraudReport(Struct, gc=False):
+    """A confirmed fraud or chargeback. `attributes` and `amount` are those of the transaction."""
+
+    transaction_id: str
+    user_id: str
+    reported_at: datetime
+    kind: FraudKind = "fraud"
+    attributes: dict[str, str] | None = None
+    amount: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        _check_id("user_id", self.user_id)
+        _check_id("transaction_id", self.transaction_id)
+        self.reported_at = _checked_time("reported_at", self.reported_at)
+        if self.kind not in get_args(FraudKind):
+            raise InvalidEventError(f"kind must be one of {', '.join(get_args(FraudKind))}")
+        if self.attributes:
+            _check_attributes(self.attributes)
+        else:
+            self.attributes = None
+        if self.amount is not None:
+            self.amount = _checked_money("amount", self.amount)
+
+    @property
+    def at(self) -> datetime:
+        return self.reported_at
+
+
+class _Entry(NamedTuple):
+    micros: int
+    user_id: str
+    transaction_id: str
+    amount: float
+    keys: tuple[tuple[int, str], ...]
+
+
+class ReportIndex:
+    """Holds the first report of each transaction, whatever the order or repetition of reports."""
+
+    def __init__(self, fields: Sequence[str], capacity: int = 200_000) -> None:
+        """`fields` are the model's. Beyond `capacity` reports, the oldest are `crowded_out`."""
+        self.fields, self.crowded_out = tuple(fields), 0
+        self._capacity, self._expired_before = capacity, 0
+        self._first: dict[tuple[str, str], _Entry] = {}
+        self._by_key: dict[tuple[int, str], list[_Entry]] = {}
+        self._by_age: list[_Entry] = []  # a heap, which may still hold replaced entries
+
+    def __len__(self) -> int:
+        return len(self._first)
+
+    def add(self, report: FraudReport) -> None:
+        identity = report.user_id, report.transaction_id
+        entry = _Entry(
+            micros_of(report.at), *identity, float(report.amount or 0), tuple(self._keys(report))
+        )
+        held = self._first.get(identity)
+        if entry.micros < self._expired_before or (held and held <= entry):
+            return
+        if held:
+            self._remove(held)
+        self._first[identity] = entry
+        heappush(self._by_age, entry)
+        for key in entry.keys:
+            insort(self._by_key.setdefault(key, []), entry)
+        while len(self._by_age) > self._capacity:
+            self.crowded_out += self._remove(heappop(self._by_age))
+
+    def expire(self, now: datetime) -> None:
+        """Drop what no payment from `now` on can see. Give the payments' time, not the reports'."""
+        self._expired_before = max(self._expired_before, micros_of(now) - HORIZON_MICROS)
+        while self._by_age and self._by_age[0].micros < self._expired_before:
+            self._remove(heappop(self._by_age))
+
+    def features(self, transaction: Transaction) -> NDArray[np.float32]:
+        """[user and each field, counts and then the newest reports], from strictly earlier ones."""
+        now = micros_of(transaction.created_at)
+        features = np.zeros((1 + len(self.fields), REPORT_FEATURES), np.float32)
+        for key in self._keys(transaction):
+            if entries := self._by_key.get(key):
+                end = bisect_left(entries, (now,))
+                row: list[float] = [
+                    end - bisect_left(entries, (now - days * DAY_MICROS,)) for days in COUNT_DAYS
+                ]
+                for entry in reversed(entries[end - min(int(row[-1]), LISTED_REPORTS) : end]):
+                    age_days = (now - entry.micros) / DAY_MICROS
+                    row += 1, age_days, entry.amount, entry.user_id == transaction.user_id
+                features[key[0], : len(row)] = row
+        return features
+
+    def _keys(self, event: FraudReport | Transaction) -> Iterator[tuple[int, str]]:
+        yield 0, event.user_id
+        if event.attributes:
+            for slot, field in enumerate(self.fields, 1):
+                if value := event.attributes.get(field):
+                    yield slot, value
+
+    def _remove(self, entry: _Entry) -> bool:
+        identity = entry.user_id, entry.transaction_id
+        if self._first.get(identity) is not entry:
+            return False
+        del self._first[identity]
+        for key in entry.keys:
+            entries = self._by_key[key]
+            del entries[bisect_left(entries, entry)]
+            if not entries:
+                del self._by_key[key]
+        return True
