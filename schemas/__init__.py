@@ -1,9 +1,12 @@
 """The topics and their Avro schemas."""
 
 import json
+from datetime import datetime
+from decimal import Decimal
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from types import GenericAlias
+from typing import Any, TypedDict
 
 TRANSACTIONS = "transaction-created"
 REPAYMENTS = "repayment-settled"
@@ -19,3 +22,25 @@ TOPICS = (TRANSACTIONS, REPAYMENTS, FRAUD_REPORTS, SCORES, WARNINGS, OUTCOMES, D
 def schema_of(topic: str) -> dict[str, Any]:
     schema: dict[str, Any] = json.loads((files(__name__) / f"{topic}.avsc").read_bytes())
     return schema
+
+
+@cache
+def record_type(topic: str) -> Any:
+    """A typed dict for the topic, so that JSON gives the same times, money and bytes as Avro."""
+    fields = {field["name"]: _python_type(field["type"]) for field in schema_of(topic)["fields"]}
+    return TypedDict(schema_of(topic)["name"], fields, total=False)  # type: ignore[operator]
+
+
+def _python_type(avro: Any) -> Any:
+    match avro:
+        case ["null", inner]:
+            return _python_type(inner) | None
+        case {"type": "map", "values": inner}:
+            return GenericAlias(dict, (str, _python_type(inner)))
+        case {"logicalType": "timestamp-micros"}:
+            return datetime
+        case {"logicalType": "decimal"}:
+            return Decimal
+        case "bytes":
+            return bytes
+    return Any

@@ -12,7 +12,7 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 from duecast.config import Settings, revealed
 from duecast.core.events import Event, Repayment, Transaction
 from duecast.errors import DuecastError, InvalidEventError
-from duecast.schemas import REPAYMENTS, TOPICS, TRANSACTIONS, schema_of
+from duecast.schemas import REPAYMENTS, TOPICS, TRANSACTIONS, record_type, schema_of
 
 if TYPE_CHECKING:
     from duecast.schemas.registry import Registry
@@ -66,7 +66,8 @@ class Codec:
         event: Event = self.decode(topic, value, EVENT_TYPES[topic])
         return event
 
-    def decode(self, topic: str, value: bytes, into: Any = Any) -> Any:
+    def decode(self, topic: str, value: bytes, into: Any = None) -> Any:
+        into = into or record_type(topic)
         try:
             if value.startswith(SINGLE_OBJECT):
                 record = self._read_avro(topic, value, SINGLE_OBJECT_HEADER_BYTES)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from duecast.config import Settings
-from duecast.engine.outputs import output_id
+from duecast.engine.outputs import RECORD_FORMAT, output_id
 from duecast.errors import DuecastError
 from duecast.schemas import DEAD_LETTERS
 from duecast.schemas.codec import Codec
@@ -32,6 +32,7 @@ class DeadLetter(Struct):
     truncated: bool
     reason: str
     refused_at: datetime
+    format: int = RECORD_FORMAT
 
 
 class DeadLetterQueue:

@@ -68,6 +68,6 @@ def read_records(settings: Settings, topic: str, *, drain: bool) -> Iterator[dic
             yield {"user_id": (message.key() or b"").decode(errors="replace"), "erased": True}
             continue
         try:
-            yield codec.decode(topic, value, dict[str, Any])
+            yield codec.decode(topic, value)
         except InvalidEventError as error:
             yield {"undecodable": str(error), "key": message.key(), "value": value}

@@ -28,7 +28,7 @@ class Settings(BaseSettings):
     partitions: PositiveInt = 8
     replication_factor: PositiveInt | None = None  # None: three, or as many nodes as there are
 
-    output_form: WireForm = "avro"
+    output_form: WireForm = "json"
     registry_options: dict[str, ClientOption] = {}
     writer_schemas: Path | None = None
 

@@ -19,7 +19,7 @@ from duecast.schemas.codec import Codec, single_object_header
 from tests.support.engine import Harness
 from tests.support.events import draw, repay, reverse
 
-CODEC = Codec(Settings())
+CODEC = Codec(Settings(output_form="avro"))
 DRAWN = draw("t", 0.123456, "12345678901234.5678", attributes={"terminal": "ü"})
 EVENTS = [
     (TRANSACTIONS, DRAWN),
@@ -92,12 +92,13 @@ def test_the_fingerprint_is_the_one_in_avros_specification():
     assert single_object_header("int")[2:] == (8247732601305521295).to_bytes(8, "little")
 
 
-def test_every_output_fits_its_schema_with_no_field_left_over():
-    run = Harness()
+@pytest.mark.parametrize("form", ["avro", "json"])
+def test_every_output_fits_its_schema_with_no_field_left_over(form):
+    run, codec = Harness(), Codec(Settings(output_form=form))
     run.send(draw("a", 0), draw("b", 1, currency="USD"), repay("a", 50))
     for topic, records in run.outputs.items():
         assert records
-        assert [CODEC.decode(topic, value) for value in CODEC.encode(topic, records)] == records
+        assert [codec.decode(topic, value) for value in codec.encode(topic, records)] == records
 
 
 def test_json_money_never_passes_through_a_float():

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.servers
 
 @pytest.fixture
 def topic(deployment):
+    deployment.options["output_form"] = "avro"
     topics = Topics(deployment.settings)
     topics.ensure()
     return topics.name(TRANSACTIONS)

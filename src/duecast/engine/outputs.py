@@ -13,6 +13,8 @@ from duecast.core.score import Assessment
 from duecast.core.standing import Standing
 from duecast.core.warnings import Change
 
+RECORD_FORMAT = 1
+
 Output = dict[str, Any]
 OutputTopic = Literal["score-updated", "early-warning", "retraining-outcomes"]
 
@@ -43,6 +45,7 @@ def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) 
     user_id, amounts = step.account.user_id, step.standing.open_amounts
     return {
         "id": output_id(user_id, step.cause, step.cause_id),
+        "format": RECORD_FORMAT,
         "sequence": step.sequence,
         "as_of": step.as_of,
         "cause": step.cause,
@@ -63,6 +66,7 @@ def early_warning(step: Step, change: Change, assessment: Assessment) -> Output:
     warning_id = output_id(user_id, change.condition, str(alert.episode))
     return {
         "id": output_id(warning_id, change.state),
+        "format": RECORD_FORMAT,
         "warning_id": warning_id,
         "user_id": user_id,
         "sequence": step.sequence,
@@ -83,9 +87,11 @@ def retraining_outcome(step: Step, outcome: Outcome) -> Output:
     transaction = outcome.transaction
     forecast = step.account.record.forecasts.get(transaction.transaction_id)
     shadow = forecast.shadow if forecast else None
-    version = f"{outcome.status} {outcome.delay_days} {outcome.reversals} {outcome.settled_at}"
+    paid = outcome.settled_at and int(outcome.settled_at.timestamp())
+    version = f"{outcome.status} {outcome.delay_days} {outcome.reversals} {paid}"
     return {
         "id": output_id(transaction.user_id, transaction.transaction_id, version),
+        "format": RECORD_FORMAT,
         "user_id": transaction.user_id,
         "sequence": outcome.sequence,
         "as_of": step.as_of,

@@ -1,0 +1,145 @@
+"""How fast a backlog drains, what it costs, and latency under open-loop load."""
+
+import random
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+import psutil
+from confluent_kafka import Consumer, Producer, TopicPartition
+from msgspec.structs import asdict
+
+from benchmarks.systems import Trial
+from duecast.core.events import Event, Repayment, Transaction
+from duecast.schemas import REPAYMENTS, SCORES, TRANSACTIONS
+from duecast.schemas.codec import Codec
+from duecast.streams.kafka import Topics
+
+WARM_UP_SECONDS = 3
+LONGEST_DRAIN_SECONDS = 3600
+
+
+class Usage:
+    """CPU time and peak memory of groups of processes, children included."""
+
+    def __init__(self, pids: dict[str, list[int]]) -> None:
+        self._groups = {
+            name: [p for pid in ids for p in (psutil.Process(pid), *psutil.Process(pid).children())]
+            for name, ids in pids.items()
+        }
+        self._start = self._cpu_seconds()
+        self.peak_megabytes = dict.fromkeys(pids, 0)
+
+    def sample(self) -> None:
+        for name, group in self._groups.items():
+            megabytes = sum(process.memory_info().rss for process in group) >> 20
+            self.peak_megabytes[name] = max(self.peak_megabytes[name], megabytes)
+
+    def cpu_microseconds_per(self, events: int) -> dict[str, float]:
+        used = {name: now - self._start[name] for name, now in self._cpu_seconds().items()}
+        return {name: round(seconds / events * 1e6, 1) for name, seconds in used.items()}
+
+    def _cpu_seconds(self) -> dict[str, float]:
+        return {n: sum(sum(p.cpu_times()[:2]) for p in group) for n, group in self._groups.items()}
+
+
+class Progress:
+    def __init__(self, trial: Trial) -> None:
+        self._settings, self._topics = trial.settings, Topics(trial.settings)
+        self._consumer = Consumer(
+            {"bootstrap.servers": self._settings.kafka_servers, "group.id": trial.name}
+        )
+        self._scores_before = self._committed_before = 0
+        self._scores_before, self._committed_before = self.scores(), self.committed()
+
+    def positions(self, *topics: str) -> list[tuple[str, int]]:
+        return [(self._topics.name(t), p) for t in topics for p in range(self._settings.partitions)]
+
+    def scores(self) -> int:
+        return sum(self._topics.end_offsets(self.positions(SCORES)).values()) - self._scores_before
+
+    def committed(self) -> int:
+        inputs = [TopicPartition(*at) for at in self.positions(TRANSACTIONS, REPAYMENTS)]
+        offsets = self._consumer.committed(inputs, 30)
+        return sum(max(each.offset, 0) for each in offsets) - self._committed_before
+
+
+def drain(progress: Progress, pids: dict[str, list[int]], events: int, seconds: float = 0) -> dict:
+    """From the first score until every event is committed or, if given, for `seconds`."""
+    deadline = time.monotonic() + 120
+    while not progress.scores():
+        if time.monotonic() > deadline:
+            raise SystemExit("the workers published nothing: see their logs")
+        time.sleep(0.05)
+    if seconds:
+        time.sleep(2 * WARM_UP_SECONDS)  # a short probe must not count the group's forming
+    skipped = progress.scores() if seconds else 0
+    usage, started, done = Usage(pids), time.monotonic(), 0
+    while done < events and time.monotonic() - started < (seconds or LONGEST_DRAIN_SECONDS):
+        time.sleep(0.25)
+        usage.sample()
+        done = progress.scores() if seconds else progress.committed()
+    elapsed, done = time.monotonic() - started, done - skipped
+    if not seconds and min(done, progress.scores()) < events:
+        raise SystemExit(f"only {progress.scores():,} scores for {events:,} events")
+    return {
+        "events_per_second": round(done / elapsed),
+        "cpu_microseconds_per_event": usage.cpu_microseconds_per(done),
+        "peak_megabytes": usage.peak_megabytes,
+    }
+
+
+def latency(trial: Trial, user_ids: Sequence[str], rate: int, seconds: int) -> dict:
+    """From each event's scheduled time to its score's arrival, so a stall counts in full."""
+    settings, count = trial.settings, rate * (seconds + WARM_UP_SECONDS)
+    codec, topics = Codec(settings), Topics(settings)
+    start = datetime.now(UTC) + timedelta(seconds=2 + count * 60e-6)  # time to encode them
+    due = deque()
+    for event in _live_events(user_ids, start, rate, count):
+        topic = TRANSACTIONS if isinstance(event, Transaction) else REPAYMENTS
+        [value] = codec.encode(topic, [asdict(event)])
+        due.append((event.at.timestamp(), topics.name(topic), value, event.user_id))
+
+    client = {"bootstrap.servers": settings.kafka_servers, "socket.nagle.disable": True}
+    producer = Producer(client | {"partitioner": "murmur2_random", "linger.ms": 1})
+    producer.list_topics(timeout=30)
+    received: list[tuple[float, bytes]] = []
+    with closing(Consumer(client | {"group.id": "latency", "enable.auto.commit": False})) as reader:
+        ends = topics.end_offsets((topics.name(SCORES), p) for p in range(settings.partitions))
+        reader.assign([TopicPartition(*at, end) for at, end in ends.items()])
+        deadline = start.timestamp() + count / rate + 60
+        while len(received) < count and (now := time.time()) < deadline:
+            while due and due[0][0] <= now:
+                producer.produce(*due.popleft()[1:])
+            messages = reader.consume(10_000, 0.001)
+            received += [(time.time(), message.value()) for message in messages]
+            producer.poll(0)
+    if len(received) < count:
+        raise SystemExit(f"{trial.system} scored {len(received):,} of {count:,} live events")
+
+    sent = np.array([codec.decode(SCORES, value)["as_of"].timestamp() for _, value in received])
+    waited = np.array([at for at, _ in received]) - sent
+    p50, p99 = np.percentile(waited[sent > start.timestamp() + WARM_UP_SECONDS] * 1000, [50, 99])
+    return {"events_per_second": rate, "p50_ms": round(p50, 1), "p99_ms": round(p99, 1)}
+
+
+def _live_events(
+    user_ids: Sequence[str], start: datetime, rate: int, count: int
+) -> Iterator[Event]:
+    """Transactions of random users, each repaid about two seconds later."""
+    choose, unpaid = random.Random(rate).choice, deque[Transaction]()
+    for index in range(count):
+        at, name = start + timedelta(seconds=index / rate), f"live-{rate}-{index}"
+        if len(unpaid) > rate:
+            debt = unpaid.popleft()
+            yield Repayment(name, debt.transaction_id, debt.user_id, at)
+        else:
+            due_at, limit = at + timedelta(days=30), Decimal(10_000)
+            unpaid.append(
+                Transaction(name, choose(user_ids), at, Decimal(900), "USD", due_at, limit)
+            )
+            yield unpaid[-1]

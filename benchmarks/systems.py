@@ -1,0 +1,84 @@
+"""The systems under test, each run as worker processes on topics of its own."""
+
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from duecast.config import Settings
+from duecast.core.events import Event
+from duecast.deploy.stack import HOST, Ports
+
+PEER = Path(__file__).with_name("peer")
+
+
+@dataclass
+class Trial:
+    """One system with fresh state. Trials that share a prefix share their topics."""
+
+    system: str  # duecast, peer, plain, or avro: duecast writing Avro
+    name: str  # of its group and its state
+    workers: int
+    prefix: str
+    ports: Ports
+    work: Path
+
+    @property
+    def options(self) -> dict[str, str]:
+        """Only addresses and names: everything else is at its default."""
+        return {
+            "kafka_servers": f"{HOST}:{self.ports.kafka}",
+            "cassandra_port": str(self.ports.cassandra),
+            "triton_url": f"{HOST}:{self.ports.triton}",
+            "topic_prefix": self.prefix,
+            "group": self.name,
+            "cassandra_keyspace": self.name,
+            **({"output_form": "avro"} if self.system == "avro" else {}),
+        }
+
+    @property
+    def settings(self) -> Settings:
+        """For those who send to it: both systems are fed Avro."""
+        return Settings.model_validate(self.options | {"output_form": "avro"})
+
+    @contextmanager
+    def running(self) -> Iterator[list[int]]:
+        """Yields the workers' process ids."""
+        environment = {f"DUECAST_{name.upper()}": value for name, value in self.options.items()}
+        with (self.work / f"{self.name}.log").open("ab") as log:
+            started = [
+                subprocess.Popen(self._command(n), env=os.environ | environment, stderr=log)
+                for n in range(self.workers)
+            ]
+        try:
+            yield [process.pid for process in started]
+        finally:
+            for process in started:
+                process.kill()
+                process.wait()
+
+    def _command(self, index: int) -> list[str | Path]:
+        if self.system in ("duecast", "avro"):
+            return [Path(sys.executable).with_name("duecast"), "worker"]
+        if self.system == "plain":
+            return [sys.executable, "-m", "benchmarks.plain"]
+        return [
+            *(self.work / "peer/bin/python", PEER / "worker.py", self.options["kafka_servers"]),
+            *(self.prefix, self.name, self.work / "trees.txt", self.work / f"{self.name}_{index}"),
+        ]
+
+
+def prepare_peer(work: Path, training_events: Iterator[Event]) -> None:
+    """Its own environment, because Quix Streams needs an older confluent-kafka."""
+    uv, python = [sys.executable, "-m", "uv", "--quiet"], work / "peer/bin/python"
+    subprocess.run([*uv, "venv", "--python", sys.executable, work / "peer"], check=True)
+    subprocess.run([*uv, "pip", "sync", "--python", python, PEER / "requirements.txt"], check=True)
+    events = work / "training.pickle"
+    events.write_bytes(pickle.dumps([asdict(event) for event in training_events]))
+    subprocess.run([python, PEER / "train.py", events, work / "trees.txt"], check=True)
