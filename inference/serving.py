@@ -71,6 +71,7 @@ class ServingModel:
         self._shadow_client = TritonClient(impatient)
         self._shadow_rests_until: dict[str, float] = {}
         self._thread = threading.local()
+        self._reread_at = 0.0
         try:
             self._follow(read_pointer(store))
         except BaseException:
