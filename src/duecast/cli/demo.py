@@ -14,12 +14,15 @@ def demo(
     users: Annotated[int, typer.Option(min=50)] = 2000,
 ) -> None:
     """Simulate a book, train on its past, and stream it with no servers."""
+    import shlex
+    import sys
     from collections import Counter, deque
     from contextlib import closing
 
     from rich.console import Console
     from rich.table import Table
 
+    from duecast.api.published import FILE_NAME, Published
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar
     from duecast.embedded import replay
@@ -43,13 +46,19 @@ def demo(
 
     def receive(topic: str, records: Sequence[dict[str, Any]]) -> None:
         counts[topic] += len(records)
+        published.add(topic, records)
         if topic == "score-updated":
             latest.update((record["user_id"], record) for record in records)
         elif topic == "early-warning":
             raised.extend(record for record in records if record["state"] == "raised")
 
-    (out / "accounts.sqlite").unlink(missing_ok=True)
-    with closing(SqliteStore(out / "accounts.sqlite")) as store:
+    accounts = out / "accounts.sqlite"
+    for stale in (accounts, out / FILE_NAME):
+        stale.unlink(missing_ok=True)
+    with (
+        closing(SqliteStore(accounts)) as store,
+        closing(Published(Calendar(settings.zone), out / FILE_NAME)) as published,
+    ):
         replay(ledger_events(ledger), LocalPredictor(out / "model"), receive, settings, store)
 
     ranked = sorted(latest.values(), key=lambda update: -update["score"])
@@ -64,3 +73,10 @@ def demo(
     console.print(scores, warnings)
     console.print("Published " + ", ".join(f"{n:,} {topic}" for topic, n in counts.items()) + ".")
     console.print(f"All of it is simulated. The book, model and accounts are in {out}.")
+
+    def suggest(purpose: str, *arguments: str) -> None:
+        command = [sys.argv[0], *arguments, "--store", str(accounts), "--model", str(out / "model")]
+        console.print(f"\n{purpose}\n  {shlex.join(command)}", soft_wrap=True)
+
+    suggest("To ask why a score is what it is:", "explain", ranked[len(ranked) * 4 // 5]["user_id"])
+    suggest("To open the console, run this and go to the address that it prints:", "serve")

@@ -1,0 +1,99 @@
+"""The HTTP API. A user's id is a query parameter: in a path, clients rewrite one such as `..`."""
+
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Query
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.staticfiles import StaticFiles
+from pydantic import SecretStr
+
+from duecast.api.access import BrowserHeaders, token_check
+from duecast.api.advisor import Advisor
+from duecast.api.problems import Problem, answer_problems
+from duecast.api.published import Distribution, History, Published, Warnings
+from duecast.core.account import MAX_EVENTS
+from duecast.engine.answers import Draw, Explanation, OpenTransactions, Score, UserId, WhatIf
+from duecast.engine.explain import OPEN_PER_PAGE
+
+MAX_BODY_BYTES = 8192
+MAX_PAGE = 100
+
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    status: {"model": Problem, "description": meaning}
+    for status, meaning in {
+        401: "The token is missing or wrong",
+        404: "The user has no account",
+        410: "The user was erased",
+        422: "A field is not valid",
+        503: "A server is down: try again",
+    }.items()
+}
+
+
+def make_app(
+    advisor: Advisor, published: Published, hosts: list[str], token: SecretStr | None
+) -> FastAPI:
+    app = FastAPI(
+        title="duecast",
+        version=version("duecast"),
+        description="Scores, their reasons, and what a new transaction would do. All read-only.",
+        docs_url=None,  # both pages load scripts from elsewhere
+        redoc_url=None,
+        max_body_size=MAX_BODY_BYTES,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    guards = [Depends(token_check(token))] if token else []
+    app.include_router(_routes(advisor, published), dependencies=guards, responses=_PROBLEMS)
+    app.mount("/", StaticFiles(packages=[("duecast.api", "console")], html=True))
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
+    app.add_middleware(BrowserHeaders)
+    answer_problems(app)
+    return app
+
+
+def _routes(advisor: Advisor, published: Published) -> APIRouter:
+    routes = APIRouter(prefix="/v1")
+
+    @routes.get("/score")
+    def score(user_id: UserId) -> Score:
+        """A user's current score and its reasons."""
+        return advisor.score(user_id)
+
+    @routes.get("/explanation")
+    def explanation(user_id: UserId) -> Explanation:
+        """The score, the delay curve, the transactions that matter most, and the open ones."""
+        return advisor.explain(user_id)
+
+    @routes.get("/open-transactions")
+    def open_transactions(
+        user_id: UserId,
+        offset: Annotated[int, Query(ge=0, le=MAX_EVENTS)] = 0,
+        limit: Limit = OPEN_PER_PAGE,
+    ) -> OpenTransactions:
+        """What is owed, and what repaying each would do to the score."""
+        return advisor.open_transactions(user_id, offset, limit)
+
+    @routes.post("/what-if")
+    def what_if(draw: Draw) -> WhatIf:
+        """What if this user drew this amount on these terms now? The user needs no account."""
+        return advisor.what_if(draw)
+
+    @routes.get("/score-history")
+    def score_history(user_id: UserId) -> History:
+        """The scores that were published for a user."""
+        advisor.subject(user_id)  # the store knows of an erasure first
+        return published.history(user_id)
+
+    @routes.get("/distribution")
+    def distribution() -> Distribution:
+        """Users by their last published score."""
+        return published.distribution()
+
+    @routes.get("/warnings")
+    def warnings(limit: Limit = 20) -> Warnings:
+        """The newest warnings."""
+        return published.warnings(limit)
+
+    return routes

@@ -1,0 +1,64 @@
+"""Runs the API and the console."""
+
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+
+from duecast.api.access import allowed_hosts, url_host
+from duecast.api.advisor import open_advisor
+from duecast.api.app import make_app
+from duecast.api.follow import following
+from duecast.api.published import FILE_NAME, Published
+from duecast.config import Settings
+from duecast.core.calendar import Calendar
+
+MAX_CONNECTIONS = 512  # any more are answered with 503
+
+
+def run_server(
+    settings: Settings,
+    host: str,
+    port: int,
+    store: Path | None,
+    model: Path | None,
+    published_file: Path | None,
+    announce: Callable[[str], None],
+) -> None:
+    hosts = allowed_hosts(host, settings.api_token)
+    if store and not published_file and (store.parent / FILE_NAME).exists():
+        published_file = store.parent / FILE_NAME
+    with ExitStack() as resources:
+        advisor = resources.enter_context(open_advisor(settings, store, model))
+        published = Published(Calendar(settings.zone), published_file, read_only=bool(store))
+        resources.enter_context(closing(published))
+        if not store:
+            resources.enter_context(following(settings, published))
+        listener = resources.enter_context(listen(host, port))
+        announce(f"http://{url_host(host)}:{listener.getsockname()[1]}/")
+        http_server(make_app(advisor, published, hosts, settings.api_token)).run([listener])
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, port), family=family)
+    # Connections inherit it. asyncio skips this socket, and each answer would wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def http_server(app: FastAPI) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http="h11",  # it bounds the size of a request's line and headers
+        ws="none",
+        log_config=None,
+        access_log=False,  # URLs hold users' ids
+        server_header=False,
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_graceful_shutdown=10,
+    )
+    return uvicorn.Server(config)

@@ -1,0 +1,101 @@
+"""A user as seen from outside the stream, and what every question about one needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Protocol
+
+import numpy as np
+from msgspec import msgpack
+
+from duecast.core.account import Account
+from duecast.core.book import Book
+from duecast.core.calendar import Calendar, date_of
+from duecast.core.score import Assessment
+from duecast.core.standing import standing_of
+from duecast.core.tokens import OUTPUT_COLUMNS
+from duecast.core.view import Floats, ModelInputs
+from duecast.engine.answers import Delay, Score
+from duecast.engine.estimates import assess_books
+from duecast.engine.export import load_account
+from duecast.engine.ports import Predictor, Store
+from duecast.errors import DuecastError
+
+_decode_book = msgpack.Decoder(Book).decode
+
+
+class NoAccountError(DuecastError):
+    pass
+
+
+class ErasedError(DuecastError):
+    pass
+
+
+class ClockedStore(Store, Protocol):
+    def clock_day(self, user_id: str) -> int:
+        """Where the daily clock of the user's partition stands, or 0. Claims nothing."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    account: Account
+    day: int
+    now: datetime  # when a transaction or repayment that is being considered would happen
+    is_live: bool
+
+    @property
+    def dated(self) -> dict[str, Any]:
+        return {"as_of": date_of(self.day), "clock": "today" if self.is_live else "book"}
+
+    def copy_of_book(self) -> Book:
+        return _decode_book(msgpack.encode(self.account.book))
+
+    def assess(self, books: Sequence[Book], predictor: Predictor) -> list[Assessment]:
+        return assess_books([(self.account.user_id, book) for book in books], predictor, self.day)
+
+    def score(self, book: Book, assessment: Assessment) -> Score:
+        amounts = standing_of(book, self.day).open_amounts
+        others = {name: owed for name, owed in amounts.items() if owed and name != book.currency}
+        return Score.model_validate({**assessment, **self.dated, "other_open_amounts": others})
+
+
+def load_subject(
+    store: ClockedStore, user_id: str, calendar: Calendar, may_be_new: bool = False
+) -> Subject:
+    """Now is the worker's own day: any later one would count days whose repayments are unread."""
+    account = load_account(store, user_id, calendar) or Account(user_id, calendar)
+    if account.record.erased_at:
+        raise ErasedError(f"user {user_id!r} was erased")
+    if not (account.record.event_count or may_be_new):
+        raise NoAccountError(f"there is no account for user {user_id!r}")
+    wall_time = datetime.now(UTC)
+    today = calendar.day(wall_time)
+    day = max(store.clock_day(user_id), account.record.day) or today
+    now = wall_time if day == today else calendar.start(day) + timedelta(hours=12)
+    # After the last event, since transactions of one moment do not see each other.
+    now = max(now, account.last[0] + timedelta(milliseconds=1))
+    return Subject(account, day, now, day >= today)
+
+
+def current_score(subject: Subject, predictor: Predictor) -> Score:
+    book = subject.account.book
+    return subject.score(book, subject.assess([book], predictor)[0])
+
+
+def predict_one(predictor: Predictor, inputs: ModelInputs) -> Floats:
+    """(candidates, OUTPUT_COLUMNS) for a batch of one view."""
+    delays: Floats = predictor.predict([inputs])[0][0]
+    if not np.isfinite(delays).all():
+        raise DuecastError(f"model {predictor.model_version} returned a value that is not a number")
+    return delays
+
+
+def delay_of(outputs: Floats) -> Delay:
+    named = dict(zip(OUTPUT_COLUMNS, outputs.tolist(), strict=True))
+    return Delay(
+        expected_delay_days=named["mean_days"],
+        median_delay_days=named["median_days"],
+        p_late_5=named["p_late_5"],
+        p_late_30=named["p_late_30"],
+    )

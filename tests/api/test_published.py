@@ -1,0 +1,90 @@
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from duecast.api import published as module
+from duecast.api.published import Published
+from duecast.errors import DuecastError
+from tests.api.books import late_payer
+from tests.support.engine import Harness
+from tests.support.events import UTC_CALENDAR, at, repay
+
+
+@pytest.fixture(scope="module")
+def outputs():
+    harness = Harness()
+    events = [*late_payer("a"), *late_payer("b"), repay("overdue", 195, user="b")]
+    harness.send(*sorted(events, key=lambda event: event.order))
+    harness.advance(200)
+    return harness
+
+
+def filled(outputs, path=None):
+    published = Published(UTC_CALENDAR, path)
+    for topic, records in outputs.outputs.items():
+        published.add(topic, records)
+    return published
+
+
+def counts(published):
+    bands = published.distribution().bands
+    return {(b.lowest_score, status): n for b in bands for status, n in b.users.items()}
+
+
+def test_it_holds_the_last_word_on_each_user_day_and_warning(outputs):
+    published = filled(outputs)
+    latest = map(outputs.latest, "ab")
+    assert counts(published) == {(each["score"] // 50 * 50, each["status"]): 1 for each in latest}
+    by_day = {u["as_of"].date(): u["score"] for u in outputs.scores if u["user_id"] == "b"}
+    assert published.history("b").scores == sorted(by_day.items())
+
+    warnings = published.warnings(100).warnings
+    assert [w.raised_at for w in warnings] == sorted((w.raised_at for w in warnings), reverse=True)
+    past_due = {(w.user_id, w.cleared_at) for w in warnings if "61 days" in w.message}
+    assert past_due == {("a", None), ("b", at(195))}
+
+
+def test_repeats_and_order_change_nothing(outputs):
+    records = [(topic, each) for topic, some in outputs.outputs.items() for each in some] * 2
+    random.Random(0).shuffle(records)
+    shuffled, plain = Published(UTC_CALENDAR), filled(outputs)
+    for topic, record in records:
+        shuffled.add(topic, [record])
+    assert shuffled.distribution() == plain.distribution()
+    assert shuffled.history("a") == plain.history("a")
+    assert set(map(repr, shuffled.warnings(99).warnings)) == set(
+        map(repr, plain.warnings(99).warnings)
+    )
+
+
+def test_an_erased_user_goes_and_stays_gone(outputs):
+    published = filled(outputs)
+    published.add("score-updated", [{"user_id": "a", "erased": True}])
+    for topic, records in outputs.outputs.items():
+        published.add(topic, records)
+    assert sum(counts(published).values()) == 1
+    assert published.history("a").scores == []
+    assert {each.user_id for each in published.warnings(100).warnings} == {"b"}
+
+
+def test_history_and_warnings_are_bounded(outputs, tmp_path):
+    published = Published(UTC_CALENDAR, tmp_path / "p")
+    score, warning = outputs.latest("a") | {"score": 1000}, outputs.warnings[0]
+    published.add("score-updated", [score | {"sequence": n, "as_of": at(n)} for n in range(900)])
+    assert len(published.history("a").scores) == module.HISTORY_DAYS
+    assert counts(published) == {(950, "overdue"): 1}
+    many = range(module.KEPT_WARNINGS + 500)
+    published.add("early-warning", [warning | {"warning_id": n, "as_of": at(0)} for n in many])
+    with closing(sqlite3.connect(tmp_path / "p")) as db:
+        assert db.execute("SELECT count(*) FROM warnings").fetchone() == (module.KEPT_WARNINGS,)
+
+
+def test_another_database_is_refused_untouched(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "other")) as db:
+        db.execute("CREATE TABLE theirs (x)")
+    before = (tmp_path / "other").read_bytes()
+    with pytest.raises(DuecastError, match="not a file of published scores"):
+        Published(UTC_CALENDAR, tmp_path / "other")
+    assert (tmp_path / "other").read_bytes() == before
