@@ -51,11 +51,11 @@ def with_repeats(rng, events, conflicts=0.0):
     return events + repeats + rivals
 
 
-def in_arrival_order(rng, events, days):
+def in_arrival_order(rng, events, late_days):
     lateness = rng.choice([0, 0.1, 0.5])
 
     def arrival(event):
-        late_days = rng.uniform(0, days) if rng.random() < lateness else 0
-        return event.at + timedelta(days=late_days), rng.random()
+        days = rng.uniform(0, late_days) if rng.random() < lateness else 0
+        return event.at + timedelta(days=days), rng.random()
 
     return sorted(events, key=arrival)

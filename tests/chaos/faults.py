@@ -1,0 +1,100 @@
+"""The workers of a chaos run, and the things that are done to them and to the servers."""
+
+import signal
+import time
+from collections import defaultdict
+from contextlib import closing
+from http.client import HTTPConnection
+from itertools import count
+
+from tests.chaos.watch import Watch
+
+WORKER_FAULTS = ("kill", "freeze", "scale")
+SERVER_FAULTS = ("kafka", "cassandra", "triton")
+
+
+class Fleet:
+    def __init__(self, stack, deployment, logs, rng):
+        self.silences = defaultdict(list)  # seconds that a partition went unscored, by fault
+        self._stack, self._deployment, self._logs, self._rng = stack, deployment, logs, rng
+        self._watch = Watch(deployment.settings)
+        self._workers, self._numbers = [], count(1)
+
+    def grow_to(self, size):
+        while len(self._workers) < size:
+            with (self._logs / f"worker-{next(self._numbers)}.log").open("w") as log:
+                worker = self._deployment.start_worker("--clock", "events", log=log)
+            worker.log = log.name
+            self._workers.append(worker)
+        return self._settle()
+
+    def shrink_to(self, size):
+        while len(self._workers) > size:
+            worker = self._pick()
+            worker.terminate()
+            assert worker.wait(120) == 0, f"a worker did not stop cleanly: see {worker.log}"
+
+    def inflict(self, fault):
+        """Returns, once all is scored again, the longest that a partition went unscored."""
+        if fault != "scale" and len(self._workers) < 2:
+            self.grow_to(2)
+        time.sleep(self._rng.uniform(0, 1))
+        if fault in SERVER_FAULTS:
+            seconds = self._restart(getattr(self._stack, fault))
+        else:
+            seconds = getattr(self, f"_{fault}")()
+        self.silences[fault].append(seconds)
+        return seconds
+
+    def _kill(self):
+        self._pick().kill()
+        return self._settle()
+
+    def _freeze(self):
+        """It wakes only when the other worker has scored and saved its users' later events."""
+        worker = self._pick()
+        worker.send_signal(signal.SIGSTOP)
+        seconds = self._settle()
+        time.sleep(self._rng.uniform(1, 2))
+        worker.send_signal(signal.SIGCONT)
+        self._workers.append(worker)
+        self._settle()
+        return seconds
+
+    def _scale(self):
+        self.shrink_to(1)
+        seconds = max(self._settle(), self.grow_to(3))
+        self.shrink_to(1)
+        return max(seconds, self._settle())
+
+    def _restart(self, server):
+        killed = time.monotonic()
+        server.kill()
+        server.start()
+        server.wait_ready()
+        self._watch = Watch(self._deployment.settings)  # the old one keeps a stale leader
+        self._settle()
+        return time.monotonic() - killed
+
+    def _pick(self):
+        return self._workers.pop(self._rng.randrange(len(self._workers)))
+
+    def _settle(self):
+        return self._watch.longest_silence(self._all_at_work, self._check_alive)
+
+    def _check_alive(self):
+        for worker in self._workers:
+            assert worker.poll() is None, f"a worker gave up: see {worker.log}"
+
+    def _all_at_work(self):
+        """Whether the group is just our running workers, each with partitions."""
+        return self._watch.busy_members() == len(self._workers) and all(map(_ready, self._workers))
+
+
+def _ready(worker):
+    try:
+        with closing(HTTPConnection("127.0.0.1", worker.http_port, timeout=2)) as connection:
+            connection.request("GET", "/ready")
+            return connection.getresponse().status == 200
+    except OSError:
+        return False
