@@ -9,6 +9,7 @@ from duecast.deploy.stack.downloads import download_all
 from duecast.deploy.stack.kafka import Kafka
 from duecast.deploy.stack.lock import locked
 from duecast.deploy.stack.options import Credentials, Ports, Tls
+from duecast.deploy.stack.pointers import promote_everywhere
 from duecast.deploy.stack.server import Server, Status
 from duecast.deploy.stack.triton import Triton
 from duecast.inference.repository import triton_name_of
@@ -52,10 +53,11 @@ class Stack:
             try:
                 _in_parallel(lambda server: server.start(), stopped)
                 self.triton.wait_ready()
-                if model:
-                    self.triton.serve(model)
+                kind, _, version = (self.triton.serve(model) if model else "").partition("-")
                 self.kafka.wait_ready()
                 self.cassandra.wait_ready()
+                if kind == "delay":
+                    self.triton.retire_all_but(promote_everywhere(self.cassandra, version))
             except BaseException:
                 _in_parallel(lambda server: server.stop(), stopped)
                 raise

@@ -35,7 +35,7 @@ class Triton(Server):
         )
 
     def serve(self, model: Path) -> str:
-        """Load a model into the running server; once it serves, retire the one before it."""
+        """Load a model into the running server."""
         name = add_to_repository(model, self.repository, "python")
         with self.client() as client:
             try:
@@ -47,10 +47,14 @@ class Triton(Server):
                 raise DuecastError(
                     f"Triton could not load {model} ({cause}): see {self.log}."
                 ) from error
-            for retired in set(self.repository.glob(triton_name("*"))) - {self.repository / name}:
+        return name
+
+    def retire_all_but(self, versions: set[str]) -> None:
+        kept = {self.repository / triton_name(version) for version in versions}
+        with self.client() as client:
+            for retired in set(self.repository.glob(triton_name("*"))) - kept:
                 client.unload_model(retired.name, client_timeout=30)
                 shutil.rmtree(retired)
-        return name
 
     def stop(self, grace_s: float = 30) -> None:
         super().stop(grace_s)
