@@ -12,7 +12,7 @@ from msgspec import Struct
 from duecast.core.debt import MAX_DELAY_DAYS
 
 SETTLED_WINDOW = 48
-OPEN_WINDOW = 8
+OPEN_WINDOW = 16
 
 # Settled tokens come first, oldest settlement first, then open ones by due date.
 # `delay` is negative for early payment. While a debt is open, `settled` and `delay` are 0.

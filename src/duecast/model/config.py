@@ -18,6 +18,6 @@ class ModelConfig:
     layers: int = 1
     dropout: float = 0.1
 
-    max_epochs: int = 30
-    learning_rate: float = 4e-3
+    max_epochs: int = 12
+    learning_rate: float = 5e-3
     weight_decay: float = 0.1

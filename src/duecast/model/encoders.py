@@ -21,20 +21,29 @@ class AttentionBias(nn.Module):
 
     def __init__(self, config: ModelConfig, places: int) -> None:
         super().__init__()
-        self.log_sigma = nn.Parameter(torch.zeros(config.heads, places - 1))
-        self.log_lambda = nn.Parameter(torch.linspace(-4, 0, config.heads)[:, None])
-        with torch.no_grad():
-            self.log_sigma[:, 0] = torch.linspace(-1.5, 0, config.heads)
-        enabled = [config.recency_bias, config.utilization_bias] + [True] * (places - 2)
+        # Logarithms, divided by `pace` so that these few numbers learn faster than the weights.
+        self.pace = 4.0
+        self.scales = nn.Parameter(torch.zeros(config.heads, places))
+        self.set_scales(
+            sigma=torch.linspace(-1.1, 0, config.heads).exp(),
+            decay=torch.linspace(-4.5, -0.5, config.heads).exp(),
+        )
+        enabled = [config.utilization_bias, config.recency_bias] + [True] * (places - 2)
         self.register_buffer("enabled", torch.tensor(enabled).float(), persistent=False)
 
+    def set_scales(self, sigma: Tensor, decay: Tensor) -> None:
+        """`decay` is the paper's lambda."""
+        self.scales.data[:, 0] = -2 * sigma.log() / self.pace
+        self.scales.data[:, 1] = (2 * decay).log() / self.pace
+
     def forward(self, targets: Tensor, sources: Tensor) -> Tensor:
-        """(P, B, T) and (P, B, L) to (B, H, T, L)."""
+        """(P, B, T) and (P, B, L) to (B, T, H, L)."""
         gaps = targets[:, :, :, None] - sources[:, :, None, :]
-        distances = torch.cat([gaps[1:2], gaps[:1].square(), gaps[2:].square()])
-        rates = torch.cat([self.log_lambda.exp(), (-2 * self.log_sigma).exp() / 2], 1)
-        bias = (-rates * self.enabled) @ distances.flatten(1)
-        return bias.view(-1, gaps.size(1), gaps.size(2), gaps.size(3)).transpose(0, 1)
+        distances = gaps * gaps
+        distances[1] = gaps[1]
+        rates = (self.scales * self.pace).exp() / 2 * self.enabled  # 1 / (2 sigma^2), or lambda
+        bias = -rates @ distances.flatten(1)
+        return bias.view(-1, gaps.size(1), gaps.size(2), gaps.size(3)).permute(1, 2, 0, 3)
 
 
 class FeedForward(nn.Module):
@@ -68,7 +77,7 @@ class Layer(nn.Module):
         """`targets` (B, T, W) attend to `history` (B, L, W) where `mask` (B, T or 1, L) is 0."""
         batch, count = targets.size(0), targets.size(1)
         queries = self.query(targets).view(batch, count * self.heads, self.size)
-        bias = self.bias(places, history_places).transpose(1, 2) + mask[:, :, None]
+        bias = self.bias(places, history_places) + mask[:, :, None]
         logits = torch.baddbmm(
             bias.to(queries.dtype).flatten(1, 2),
             queries,
@@ -98,8 +107,8 @@ class Transformer(nn.Module):
             future = torch.full((1, length, length), -torch.inf, device=history.device).triu(1)
             candidates = layer(candidates, asked, history, places, padding)
             history = layer(history, places, history, places, future)
-        candidates = self.last(candidates, asked, history, places, padding)
-        return candidates
+        states: Tensor = self.last(candidates, asked, history, places, padding)
+        return states
 
 
 class Recurrent(nn.Module):
@@ -113,5 +122,5 @@ class Recurrent(nn.Module):
         visible = features.visible
         is_last = visible & ~functional.pad(visible[:, 1:], (0, 1))
         state = (self.cells(history)[0] * is_last[:, :, None]).sum(1, keepdim=True)
-        candidates = self.feed_forward(candidates + state)
-        return candidates
+        states: Tensor = self.feed_forward(candidates + state)
+        return states

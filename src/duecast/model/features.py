@@ -6,8 +6,12 @@ on whole contiguous columns is several times faster than on interleaved ones.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+CALENDAR_CYCLE_DAYS = 7 * 1461  # dates and weekdays repeat every 28 years until 2100
 
 
 class Features(NamedTuple):
@@ -17,10 +21,6 @@ class Features(NamedTuple):
     visible: Tensor  # (B, L), false for padding
     history_places: Tensor  # (P, B, L): utilization, position, then any further coordinates
     candidate_places: Tensor  # (P, B, C)
-
-
-def signed_log(x: Tensor) -> Tensor:
-    return (x.abs() + 1).log().copysign(x)
 
 
 class PaperFeatures(nn.Module):
@@ -38,7 +38,7 @@ class PaperFeatures(nn.Module):
         position = settled_count - visible.sum(1, keepdim=True) + index
         utilization, delay, asked = tokens[:, :, 0], tokens[:, :, 5], candidates[:, :, 0]
         return Features(
-            torch.stack([utilization, delay.clamp(min=0).log1p(), signed_log(position)]),
+            torch.stack([utilization, delay.clamp(min=0).log1p(), position.log1p()]),
             settled_count.log1p()[None],
             asked[None],
             visible,
@@ -50,51 +50,61 @@ class PaperFeatures(nn.Module):
 class FullFeatures(nn.Module):
     """Adds open debts, early payment, amounts, terms, elapsed time and the due date."""
 
-    sizes = (11, 11, 12)
+    sizes = (13, 2, 15)
     places = 4
+    dates: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("dates", _date_features(), persistent=False)
 
     def forward(
         self, tokens: Tensor, lengths: Tensor, context: Tensor, candidates: Tensor
     ) -> Features:
-        utilization, amount, created, due_day, settled, delay = (
-            tokens.permute(2, 0, 1).contiguous().unbind(0)
-        )
-        asked, asked_amount, asked_terms, asked_day = (
-            candidates.permute(2, 0, 1).contiguous().unbind(0)
-        )
+        utilization, amount, created, due_day, settled, delay = _columns(tokens)
+        asked, asked_amount, asked_terms, asked_day = _columns(candidates)
         now = context[:, :1]
         index = torch.arange(tokens.size(1), device=tokens.device, dtype=torch.float32)
         visible = index < lengths
         is_settled = settled.sign()
         is_open = 1 - is_settled
-        position = (index - (is_settled * visible).sum(1, keepdim=True)).clamp(max=0)
-        past_due = (now.floor() - due_day) * is_open
-        sizes = [
-            amount,
-            due_day - created.floor(),
-            delay,
-            -delay,
-            past_due,
-            -past_due,
-            (now - settled) * is_settled,
-            now - created,
-        ]
-        logs = (torch.stack(sizes).clamp(min=0) + 1).log()
-        history = torch.cat([logs, torch.stack([utilization, is_open, delay.clamp(-30, 30)])])
+        in_window = (is_settled * visible).sum(1, keepdim=True)
+        position = (index - in_window).clamp(max=0)  # open debts are as recent as the candidate
 
-        log_amount, log_terms = (asked_amount + 1).log(), (asked_terms + 1).log()
-        usual = (logs[:2] * visible).sum(2, keepdim=True) / lengths.clamp(min=1)
-        unusual = (torch.stack([log_amount, log_terms]) - usual) * lengths.sign()
-        weekdays = torch.arange(7, device=tokens.device)[:, None, None]
-        weekday = (asked_day % 7 == weekdays) * asked_day.sign()
+        past_due, days = (now.floor() - due_day) * is_open, delay.clamp(-30, 30)
+        terms, since_settled = due_day - created.floor(), (now - settled) * is_settled
+        sizes = [amount, terms, delay, -delay, past_due, -past_due, since_settled, now - created]
+        logs = (torch.stack(sizes).clamp(min=0) + 1).log()
+        plain = torch.stack([utilization, is_open, days, delay.clamp(0, 1), delay.clamp(3, 6)])
+        usual_days = (days * visible).sum(1, keepdim=True) / (in_window + 0.5)
+
+        asked_logs = (torch.stack([asked_amount, asked_terms]) + 1).log()
+        usual_logs = (logs[:2] * visible).sum(2, keepdim=True) / lengths.clamp(min=1)
+        unusual = (asked_logs - usual_logs) * lengths.sign()
+        date = functional.embedding(asked_day.long() % self.dates.size(0), self.dates)
+        date = date.permute(2, 0, 1) * asked_day.sign()
         return Features(
-            history,
-            signed_log(context[:, 1:].t())[:, :, None],
-            torch.cat([torch.stack([asked, log_amount, log_terms]), unusual, weekday]),
+            torch.cat([logs, plain]),
+            torch.stack([context[:, 1:2].log1p(), usual_days]),
+            torch.cat([date, asked[None], asked_logs, unusual]),
             visible,
-            torch.stack([utilization, position, logs[0], logs[1]]),
-            torch.stack([asked, torch.zeros_like(asked), log_amount, log_terms]),
+            torch.cat([torch.stack([utilization, position]), logs[:2]]),
+            torch.cat([torch.stack([asked, torch.zeros_like(asked)]), asked_logs]),
         )
+
+
+def _columns(rows: Tensor) -> list[Tensor]:
+    return list(rows.permute(2, 0, 1).contiguous().unbind(0))
+
+
+def _date_features() -> Tensor:
+    """By day number: the weekday, the place in the month, and 1 for "the date is known"."""
+    days = np.arange(CALENDAR_CYCLE_DAYS)
+    dates = days.astype("datetime64[D]")
+    angle = (dates - dates.astype("datetime64[M]")).astype(float) * (2 * np.pi / 31)
+    # Kept small, so that a date counts for little until the data shows that it matters.
+    calendar = np.column_stack([np.eye(7)[days % 7], np.sin(angle), np.cos(angle)]) / 4
+    return torch.tensor(np.column_stack([calendar, np.ones(len(days))]), dtype=torch.float32)
 
 
 class Embedding(nn.Module):

@@ -6,7 +6,7 @@ from torch.nn import functional
 from duecast.model.config import ModelConfig
 from duecast.model.encoders import FeedForward, Recurrent, Transformer
 from duecast.model.features import Embedding, FullFeatures, PaperFeatures
-from duecast.model.heads import DistributionHead, Labels, PointHead
+from duecast.model.heads import DistributionHead, PointHead
 
 
 class DelayModel(nn.Module):
@@ -16,12 +16,13 @@ class DelayModel(nn.Module):
         self.history, self.context, self.candidate = (
             Embedding(size, config.width) for size in self.features.sizes
         )
+        self.history_mix = nn.Linear(config.width, config.width)
+        self.candidate_mix = FeedForward(config)
         self.encoder = (
             Transformer(config, self.features.places)
             if config.encoder == "transformer"
             else Recurrent(config)
         )
-        self.top = FeedForward(config)
         self.head = (DistributionHead if config.target == "distribution" else PointHead)(config)
 
     def forward(
@@ -37,13 +38,13 @@ class DelayModel(nn.Module):
         features = self.features(tokens, lengths, context, candidates)
         history = functional.silu(self.history(features.history))
         asked = self.candidate(features.candidates) + self.context(features.context)
-        states: Tensor = self.top(self.encoder(history, asked, features))
+        history = history + functional.silu(self.history_mix(history))
+        states: Tensor = self.encoder(history, self.candidate_mix(asked), features)
         return states
 
-    def calibrate(self, inputs: tuple[Tensor, ...], labels: Labels) -> None:
-        """Take the features' scales and the base rates from a sample of the training data."""
+    def calibrate(self, inputs: tuple[Tensor, ...]) -> None:
+        """Take the features' ranges and scales from a sample of the training data."""
         features = self.features(*inputs)
         self.history.calibrate(features.history[:, features.visible])
         self.context.calibrate(features.context.flatten(1))
         self.candidate.calibrate(features.candidates.flatten(1))
-        self.head.calibrate(labels)

@@ -49,7 +49,7 @@ class Examples:
         # The last token is all zeros.
         tokens = self.tokens[torch.where(index < lengths, self.starts[rows, None] + index, -1)]
         inputs = (tokens, lengths, self.context[rows], self.candidates[rows])
-        return inputs, Labels(*(column[rows] for column in self.labels))
+        return inputs, self.labels.of(rows)
 
     def to(self, device: torch.device) -> "Examples":
         moved = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)}
@@ -80,10 +80,12 @@ def build_examples(
     tokens, lengths, context, candidates = views.tensors()
     delay_days = torch.frombuffer(delays, dtype=torch.float32)
     closed, horizon = delay_days.isfinite(), end_day - candidates[:, 0, 3]
+    age = end_day - context[:, 0]
     labels = Labels(
         torch.where(closed, delay_days, horizon.clamp(max=MAX_DELAY_DAYS)),
         closed,
         torch.where(delay_days == MAX_DELAY_DAYS, MAX_DELAY_DAYS, horizon),
+        age / age.max().clamp(min=1),
     )
     starts = lengths[:, 0].cumsum(0) - lengths[:, 0]
     return Examples(tokens, starts, lengths, context, candidates, labels, users, end_day)

@@ -1,0 +1,52 @@
+"""Appendix B of the paper, on a model trained on a simulated book."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from duecast.core.score import score_of
+from duecast.core.view import stack_views, view_of
+from duecast.engine.estimates import estimate
+from duecast.inference.local import LocalPredictor
+from tests.model.histories import book_of, views_of_every_length
+
+GOOD, BAD, GOOD_SMALL, BAD_LARGE, GOOD_LARGE = (0.5, 0), (0.5, 35), (0.1, 0), (0.8, 35), (0.8, 0)
+
+
+@pytest.fixture(scope="module")
+def predictor(model_folder):
+    return LocalPredictor(model_folder)
+
+
+def scores(predictor, first, then):
+    """After five transactions of one kind, and after 2, 4 and 8 more of another."""
+    books = [book_of([first] * 5 + [then] * count) for count in (0, 2, 4, 8)]
+    views = [view_of(book, book.moment) for book in books]
+    return [score_of(risk) for risk in estimate(predictor, views).curve_risk]
+
+
+def test_the_score_recovers_with_good_behaviour(predictor):
+    path = scores(predictor, BAD, GOOD)
+    assert path[0] < path[2] < path[3]
+    assert path[3] > path[0] + 200
+
+
+def test_the_score_declines_with_bad_behaviour(predictor):
+    path = scores(predictor, GOOD, BAD)
+    assert all(later < earlier for earlier, later in pairwise(path[:3]))
+    assert path[3] < path[0] - 200
+
+
+def test_the_score_recovers_more_at_the_bad_transactions_utilization(predictor):
+    alike, unlike = (scores(predictor, BAD_LARGE, good) for good in (GOOD_LARGE, GOOD_SMALL))
+    assert alike[2] > unlike[2] + 30
+    assert alike[3] > unlike[3] + 30
+
+
+def test_few_nodes_give_nearly_the_whole_integral(predictor):
+    views = views_of_every_length()
+    nodes, weights = np.polynomial.legendre.leggauss(64)
+    curves = predictor.predict([stack_views(views, (nodes + 1) / 2)])[0][:, :64, 0]
+    for exact, risk in zip(curves @ weights / 2 / 180, estimate(predictor, views)[0], strict=True):
+        assert abs(score_of(exact) - score_of(risk)) <= 10
