@@ -3,7 +3,7 @@
 import random
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -19,7 +19,7 @@ from duecast.schemas import REPAYMENTS, SCORES, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.streams.kafka import Topics
 
-WARM_UP_SECONDS = 3
+WARM_UP_SECONDS, LATENCY_SECONDS = 3, 15
 LONGEST_DRAIN_SECONDS = 3600
 
 
@@ -93,13 +93,13 @@ def drain(progress: Progress, pids: dict[str, list[int]], events: int, seconds: 
     }
 
 
-def latency(trial: Trial, user_ids: Sequence[str], rate: int, seconds: int) -> dict:
+def latency(trial: Trial, events: Callable[[datetime, int], Iterable[Event]], rate: int) -> dict:
     """From each event's scheduled time to its score's arrival, so a stall counts in full."""
-    settings, count = trial.settings, rate * (seconds + WARM_UP_SECONDS)
+    settings, count = trial.settings, rate * (LATENCY_SECONDS + WARM_UP_SECONDS)
     codec, topics = Codec(settings), Topics(settings)
     start = datetime.now(UTC) + timedelta(seconds=2 + count * 60e-6)  # time to encode them
     due = deque()
-    for event in _live_events(user_ids, start, rate, count):
+    for event in events(start, count):
         topic = TRANSACTIONS if isinstance(event, Transaction) else REPAYMENTS
         [value] = codec.encode(topic, [asdict(event)])
         due.append((event.at.timestamp(), topics.name(topic), value, event.user_id))
@@ -127,9 +127,7 @@ def latency(trial: Trial, user_ids: Sequence[str], rate: int, seconds: int) -> d
     return {"events_per_second": rate, "p50_ms": round(p50, 1), "p99_ms": round(p99, 1)}
 
 
-def _live_events(
-    user_ids: Sequence[str], start: datetime, rate: int, count: int
-) -> Iterator[Event]:
+def live_events(user_ids: Sequence[str], rate: int, start: datetime, count: int) -> Iterator[Event]:
     """Transactions of random users, each repaid about two seconds later."""
     choose, unpaid = random.Random(rate).choice, deque[Transaction]()
     for index in range(count):

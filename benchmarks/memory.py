@@ -4,36 +4,26 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import typer
 
 from benchmarks.measure import Progress, drain
-from benchmarks.systems import Trial
+from benchmarks.systems import lone_worker
 from duecast.client import Client
 from duecast.core.events import Transaction
-from duecast.deploy.stack import Ports, Stack
-from duecast.streams.kafka import Topics
 
 
 def main(model: Path, users: int = 1_000_000) -> None:
-    with TemporaryDirectory(prefix="duecast-bench-") as folder:
-        stack = Stack(Path(folder, "stack"), Ports.free())
-        stack.up(model)
-        try:
-            trial = Trial("duecast", "memory", 1, "memory.", stack.ports, Path(folder))
-            Topics(trial.settings).ensure()
-            for label, events in (
-                (f"{users:,} new users", transactions(users, "first")),
-                ("restarted with a cold cache", transactions(users // 10, "second")),
-            ):
-                with Client(trial.settings) as client:
-                    count = client.send_all(events)
-                progress = Progress(trial)
-                with trial.running() as pids:
-                    print(f"{label}:", drain(progress, {"worker": pids}, count), flush=True)
-        finally:
-            stack.down(wipe=True)
+    with lone_worker(model) as (_, trial):
+        for label, events in (
+            (f"{users:,} new users", transactions(users, "first")),
+            ("restarted with a cold cache", transactions(users // 10, "second")),
+        ):
+            with Client(trial.settings) as client:
+                count = client.send_all(events)
+            progress = Progress(trial)
+            with trial.running() as pids:
+                print(f"{label}:", drain(progress, {"worker": pids}, count), flush=True)
 
 
 def transactions(users: int, name: str) -> Iterator[Transaction]:

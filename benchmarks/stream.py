@@ -4,6 +4,7 @@ import json
 import os
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
@@ -11,7 +12,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 import typer
 
-from benchmarks.measure import Progress, drain, latency
+from benchmarks.measure import Progress, drain, latency, live_events
 from benchmarks.systems import Trial, prepare_peer
 from duecast.client import Client
 from duecast.core.calendar import Calendar
@@ -21,7 +22,7 @@ from duecast.ledger.simulate import simulate_book
 from duecast.streams.kafka import Topics
 from duecast.training.train import train_model
 
-PROBE_SECONDS, LATENCY_SECONDS, TRAINING_USERS = 10, 15, 2000
+PROBE_SECONDS, TRAINING_USERS = 10, 2000
 
 
 def main(out: Path = Path("build/bench.json"), users: int = 100_000) -> None:
@@ -68,7 +69,7 @@ def compare(stack: Stack, work: Path, ledger: pl.DataFrame) -> dict:
         with best.running() as pids:
             result = report(best, drain(progress, {"workers": pids, **servers}, events))
             result["latency"] = [
-                report(best, latency(best, user_ids, rate, LATENCY_SECONDS))
+                report(best, latency(best, partial(live_events, user_ids, rate), rate))
                 for rate in (1000, result["events_per_second"] // 2)
             ]
         figures[system] = {"workers": best.workers, "probes": rates, **result}

@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import asdict
 
 from duecast.config import Settings
 from duecast.core.events import Event
-from duecast.deploy.stack import HOST, Ports
+from duecast.deploy.stack import HOST, Ports, Stack
+from duecast.streams.kafka import Topics
 
 PEER = Path(__file__).with_name("peer")
 
@@ -72,6 +74,20 @@ class Trial:
             *(self.work / "peer/bin/python", PEER / "worker.py", self.options["kafka_servers"]),
             *(self.prefix, self.name, self.work / "trees.txt", self.work / f"{self.name}_{index}"),
         ]
+
+
+@contextmanager
+def lone_worker(model: Path) -> Iterator[tuple[Stack, Trial]]:
+    """Fresh servers, and a trial of one duecast worker on them."""
+    with TemporaryDirectory(prefix="duecast-bench-") as folder:
+        stack = Stack(Path(folder, "stack"), Ports.free())
+        stack.up(model)
+        try:
+            trial = Trial("duecast", "lone", 1, "", stack.ports, Path(folder))
+            Topics(trial.settings).ensure()
+            yield stack, trial
+        finally:
+            stack.down(wipe=True)
 
 
 def prepare_peer(work: Path, training_events: Iterator[Event]) -> None:

@@ -10,9 +10,9 @@ import msgspec
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from duecast.config import Settings, revealed
-from duecast.core.events import Event, Repayment, Transaction
+from duecast.core.events import FraudReport, Input, Repayment, Transaction
 from duecast.errors import DuecastError, InvalidEventError
-from duecast.schemas import REPAYMENTS, TOPICS, TRANSACTIONS, record_type, schema_of
+from duecast.schemas import FRAUD_REPORTS, REPAYMENTS, TOPICS, TRANSACTIONS, record_type, schema_of
 
 if TYPE_CHECKING:
     from duecast.schemas.registry import Registry
@@ -20,7 +20,11 @@ if TYPE_CHECKING:
 MAX_RECORD_BYTES = 64 * 1024
 SINGLE_OBJECT, SINGLE_OBJECT_HEADER_BYTES = b"\xc3\x01", 10
 REGISTRY_FRAME, REGISTRY_HEADER_BYTES = b"\x00", 5
-EVENT_TYPES: dict[str, type[Event]] = {TRANSACTIONS: Transaction, REPAYMENTS: Repayment}
+EVENT_TYPES: dict[str, type[Input]] = {
+    TRANSACTIONS: Transaction,
+    REPAYMENTS: Repayment,
+    FRAUD_REPORTS: FraudReport,
+}
 
 
 class Codec:
@@ -57,13 +61,13 @@ class Codec:
             encoded.append(header + buffer.getvalue())
         return encoded
 
-    def decode_event(self, topic: str, value: bytes | None) -> Event:
+    def decode_event(self, topic: str, value: bytes | None) -> Input:
         """Raises InvalidEventError for any bytes that are not a valid event."""
         if not value:
             raise InvalidEventError("the record is empty")
         if len(value) > MAX_RECORD_BYTES:
             raise InvalidEventError(f"the record is over {MAX_RECORD_BYTES:,} bytes")
-        event: Event = self.decode(topic, value, EVENT_TYPES[topic])
+        event: Input = self.decode(topic, value, EVENT_TYPES[topic])
         return event
 
     def decode(self, topic: str, value: bytes, into: Any = None) -> Any:

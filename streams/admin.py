@@ -13,7 +13,7 @@ from duecast.core.account import Record
 from duecast.engine.ports import Changes
 from duecast.engine.stored import record_from, to_stored
 from duecast.errors import DuecastError
-from duecast.schemas import REPAYMENTS, TRANSACTIONS
+from duecast.schemas import INPUTS, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.state.cassandra import CassandraStore
 from duecast.streams.inbox import ERASED_HEADER
@@ -39,7 +39,7 @@ def repartition(settings: Settings, count: int) -> None:
     """Producers may go on. If it is interrupted, workers refuse to start until it is run again."""
     topics = Topics(settings)
     counts = topics.partition_counts()
-    inputs = {topic: counts.get(topic, 0) for topic in (TRANSACTIONS, REPAYMENTS)}
+    inputs = {topic: counts.get(topic, 0) for topic in INPUTS}
     if not all(inputs.values()):
         raise DuecastError("the input topics do not exist yet: set DUECAST_PARTITIONS instead")
     if count < max(inputs.values()):

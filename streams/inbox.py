@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 
 import structlog
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition, murmur2
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition, murmur2
 
 from duecast.config import Settings
-from duecast.core.events import FUTURE_TOLERANCE
+from duecast.core.events import FUTURE_TOLERANCE, FraudReport
 from duecast.errors import InvalidEventError, UnavailableError
-from duecast.schemas import REPAYMENTS, TRANSACTIONS
+from duecast.schemas import INPUTS
 from duecast.schemas.codec import Codec
 from duecast.streams.dead_letters import DeadLetterQueue
-from duecast.streams.kafka import Position, make_client
+from duecast.streams.kafka import Position, is_end, make_client
 from duecast.streams.merge import ENTRY_OVERHEAD_BYTES, Entry, Lane, Merge
 from duecast.streams.publisher import KafkaPublisher
 
@@ -44,7 +44,7 @@ class Inbox:
         self.assigned = False
         self._rebalanced = False
         self._paused: set[Position] = set()
-        self._topics = {settings.topic_prefix + t: t for t in (TRANSACTIONS, REPAYMENTS)}
+        self._topics = {settings.topic_prefix + t: t for t in INPUTS}
         self._consumer = make_client(
             Consumer,
             settings,
@@ -79,6 +79,9 @@ class Inbox:
             self._fetch()
             batch = self._merged()
         return batch
+
+    def take_reports(self) -> list[FraudReport]:
+        return [entry.event for merge in self.merges.values() for entry in merge.take_reports()]
 
     def positions(self) -> dict[Position, int]:
         known = {at: lane.position for at, lane in self.lanes.items()}
@@ -119,13 +122,11 @@ class Inbox:
 
         latest = datetime.now(UTC) + FUTURE_TOLERANCE
         for message in messages:
-            error = message.error()
-            if error and error.code() != KafkaError._PARTITION_EOF:
-                raise KafkaException(error)
+            at_end = is_end(message)
             name, partition, offset = message.topic(), message.partition(), message.offset()
             assert name is not None and partition is not None and offset is not None  # noqa: PT018
             lane = self.lanes[name, partition]
-            if error:
+            if at_end:
                 lane.at_end, lane.fetched_to = True, offset
                 continue
             lane.at_end, lane.fetched_to = False, offset + 1
@@ -173,16 +174,17 @@ class Inbox:
     def _assign(self, _: Consumer, assignment: list[TopicPartition]) -> None:
         partitions = sorted({each.partition for each in assignment})
         if (
-            len(assignment) != 2 * len(partitions)
+            len(assignment) != len(INPUTS) * len(partitions)
             or max(partitions or [0]) >= self._partition_count
         ):
             raise UnavailableError("the input topics' partitions have changed")
         self._on_assign(partitions)
-        transactions, repayments = self._topics
+        transactions, repayments, reports = self._topics
         for partition in partitions:
             merge = self.merges[partition] = Merge(self._patience_seconds)
             self.lanes[transactions, partition] = merge.transactions
             self.lanes[repayments, partition] = merge.repayments
+            self.lanes[reports, partition] = merge.reports
         self.assigned = self._rebalanced = True
         log.info("assigned", partitions=partitions)
 

@@ -7,12 +7,19 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from duecast.config import Settings, revealed
 from duecast.errors import DuecastError, UnavailableError
-from duecast.schemas import REPAYMENTS, SCORES, TOPICS, TRANSACTIONS, WARNINGS
+from duecast.schemas import INPUTS, SCORES, TOPICS, TRANSACTIONS, WARNINGS
 
 Client = TypeVar("Client")
 Position = tuple[str, int]  # a topic's full name, and a partition
@@ -35,6 +42,27 @@ def make_client(kind: Callable[[Any], Client], settings: Settings, own: dict[str
         return kind(config)
     except KafkaException as error:
         raise DuecastError(f"DUECAST_KAFKA_OPTIONS is not valid: {error.args[0].str()}") from None
+
+
+def reading_consumer(settings: Settings) -> Consumer:
+    """For reading assigned partitions from outside any group."""
+    own = {
+        "group.id": f"{settings.group}-reader",
+        "enable.auto.commit": False,
+        "enable.partition.eof": True,
+        "auto.offset.reset": "earliest",
+        "fetch.queue.backoff.ms": 10,
+        "fetch.wait.max.ms": 100,
+    }
+    return make_client(Consumer, settings, own)
+
+
+def is_end(message: Message) -> bool:
+    """Whether it marks the end of its partition. Raises any other error that it carries."""
+    error = message.error()
+    if error and error.code() != KafkaError._PARTITION_EOF:
+        raise KafkaException(error)
+    return bool(error)
 
 
 @contextmanager
@@ -70,18 +98,16 @@ class Topics:
         """Create what is missing. Returns the number of partitions of the input topics."""
         counts, deadline = self.partition_counts(), time.monotonic() + self._timeout
         if missing := [topic for topic in TOPICS if topic not in counts]:
-            count = counts.get(TRANSACTIONS) or counts.get(REPAYMENTS) or self._settings.partitions
+            count = max(counts.get(topic, 0) for topic in INPUTS) or self._settings.partitions
             self._create(missing, count)
         while len(counts) < len(TOPICS) or not all(counts.values()):
             if time.monotonic() > deadline:
                 raise UnavailableError("Kafka has not finished creating the topics")
             time.sleep(0.1)
             counts = self.partition_counts()
-        if counts[TRANSACTIONS] != counts[REPAYMENTS]:
-            raise DuecastError(
-                f"{TRANSACTIONS} has {counts[TRANSACTIONS]} partitions and {REPAYMENTS} has "
-                f"{counts[REPAYMENTS]}: make them equal with `duecast repartition`"
-            )
+        if len({counts[topic] for topic in INPUTS}) > 1:
+            found = ", ".join(f"{topic} has {counts[topic]}" for topic in INPUTS)
+            raise DuecastError(f"partition counts differ ({found}): run `duecast repartition`")
         return counts[TRANSACTIONS]
 
     def end_offsets(self, positions: Iterable[Position]) -> dict[Position, int]:

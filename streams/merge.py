@@ -8,14 +8,14 @@ from collections import deque
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from duecast.core.events import Event
+from duecast.core.events import EARLIEST_TIME
 
 ENTRY_OVERHEAD_BYTES = 700
 
 
 class Entry(NamedTuple):
     at: datetime
-    event: Event
+    event: Any  # an event, or in the lane of reports a fraud report
     offset: int
     size: int
     message: Any
@@ -43,7 +43,8 @@ class Lane:
 class Merge:
     def __init__(self, patience_seconds: float) -> None:
         """`patience_seconds` is how long one topic's records wait for an empty other topic."""
-        self.transactions, self.repayments = Lane(), Lane()
+        self.transactions, self.repayments, self.reports = Lane(), Lane(), Lane()
+        self._reached = EARLIEST_TIME
         self._patience_seconds = patience_seconds
         self._waiting: tuple[Lane, float] | None = None
 
@@ -78,6 +79,16 @@ class Merge:
             entry = lane.entries.popleft()
             lane.size -= entry.size
             taken.append(entry)
+        if taken:
+            self._reached = taken[-1].at
+        return taken
+
+    def take_reports(self) -> list[Entry]:
+        """Those whose transactions have been handed on, as far as time can tell."""
+        taken, lane, caught_up = [], self.reports, self.transactions.idle
+        while lane.entries and (caught_up or lane.entries[0].at <= self._reached):
+            taken.append(lane.entries.popleft())
+            lane.size -= taken[-1].size
         return taken
 
     def _waited(self, lane: Lane, now: float) -> bool:

@@ -6,9 +6,6 @@ from typing import Any
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
-    Consumer,
-    KafkaError,
-    KafkaException,
     Message,
     TopicPartition,
 )
@@ -17,7 +14,7 @@ from duecast.config import Settings
 from duecast.errors import DuecastError, InvalidEventError
 from duecast.schemas import TOPICS
 from duecast.schemas.codec import Codec
-from duecast.streams.kafka import Topics, kafka_outages, make_client
+from duecast.streams.kafka import Topics, is_end, kafka_outages, reading_consumer
 
 
 def read_topic(settings: Settings, topic: str, *, drain: bool) -> Iterator[Message]:
@@ -30,18 +27,7 @@ def read_topic(settings: Settings, topic: str, *, drain: bool) -> Iterator[Messa
         raise DuecastError(f"the topic {name} does not exist yet: start a worker or publish first")
     ends = topics.end_offsets((name, partition) for partition in range(count))
     unfinished = {partition: end for (_, partition), end in ends.items() if end}
-    consumer = make_client(
-        Consumer,
-        settings,
-        {
-            "group.id": f"{settings.group}-reader",
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "earliest",
-            "fetch.queue.backoff.ms": 10,
-            "fetch.wait.max.ms": 100,
-        },
-    )
+    consumer = reading_consumer(settings)
     with closing(consumer), kafka_outages(settings):
         consumer.assign(
             [TopicPartition(*at, OFFSET_BEGINNING if drain else end) for at, end in ends.items()]
@@ -51,12 +37,10 @@ def read_topic(settings: Settings, topic: str, *, drain: bool) -> Iterator[Messa
             if not messages and drain:
                 topics.partition_counts()  # raises if Kafka has gone
             for message in messages:
-                partition, error = message.partition() or 0, message.error()
-                if error and error.code() != KafkaError._PARTITION_EOF:
-                    raise KafkaException(error)
+                partition, at_end = message.partition() or 0, is_end(message)
                 if (message.offset() or 0) >= unfinished.get(partition, 0) and drain:
                     unfinished.pop(partition, None)
-                elif not error:
+                elif not at_end:
                     yield message
 
 

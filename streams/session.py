@@ -23,6 +23,7 @@ from duecast.schemas import SCORES, WARNINGS
 from duecast.schemas.codec import Codec
 from duecast.state.cassandra import CassandraStore
 from duecast.streams import metrics
+from duecast.streams.fraud import FraudFollower
 from duecast.streams.inbox import Inbox
 from duecast.streams.kafka import Position, Topics, kafka_outages
 from duecast.streams.merge import Entry
@@ -64,6 +65,8 @@ class Session:
             self._store = resources.enter_context(closing(CassandraStore(settings)))
             self._store.check_layout(partition_count)
             self._predictor = resources.enter_context(closing(ServingModel(settings, self._store)))
+            self._fraud = FraudFollower(settings, self._store, self._topics)
+            resources.callback(self._fraud.close)
             self._publisher = MeteredPublisher(settings, Codec(settings))
             resources.callback(self._publisher.abandon)
             patience = REPLAY_PATIENCE_SECONDS if replay else 0
@@ -83,6 +86,7 @@ class Session:
     def process(self, batch: Batch) -> None:
         """Score a batch and publish; every so often confirm, save and commit."""
         engine, inbox = self._engine, self._inbox
+        engine.fraud = self._fraud.scorer()
         if batch:
             runs = [
                 Run(p, [entry.event for entry in entries], not inbox.merges[p].repayments.idle)
@@ -91,6 +95,8 @@ class Session:
             for run, position, reason in engine.process(runs):
                 inbox.dead_letters.refuse(batch[runs[run].partition][position].message, reason)
             self._measure(batch)
+        if reports := inbox.take_reports():
+            engine.note_reports(reports)
         while inbox.erased_users:
             engine.notice_erasure(inbox.erased_users.pop())
 

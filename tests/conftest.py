@@ -50,3 +50,10 @@ def deployment(servers):
     """Topics, a group and a keyspace of the test's own."""
     with closing(Deployment(servers.ports)) as deployment:
         yield deployment
+
+
+@pytest.fixture(scope="session")
+def fraud_model(tmp_path_factory):
+    from tests.support.fraud import train_quick_model
+
+    return train_quick_model(tmp_path_factory.mktemp("fraud") / "model")

@@ -7,12 +7,11 @@ from typing import Self
 from msgspec.structs import asdict
 
 from duecast.config import Settings, load_settings
-from duecast.core.events import Event, Repayment, Transaction
-from duecast.schemas import REPAYMENTS, TRANSACTIONS
-from duecast.schemas.codec import Codec
+from duecast.core.events import FraudReport, Input, Repayment, Transaction
+from duecast.schemas.codec import EVENT_TYPES, Codec
 from duecast.streams.publisher import KafkaPublisher
 
-__all__ = ["Client", "Repayment", "Settings", "Transaction"]
+__all__ = ["Client", "FraudReport", "Repayment", "Settings", "Transaction"]
 
 _EVENTS_PER_SEND = 1000
 
@@ -27,11 +26,11 @@ class Client:
         settings = settings or load_settings()
         self._publisher = KafkaPublisher(settings, Codec(settings))
 
-    def send(self, *events: Event) -> None:
-        for topic, kind in ((TRANSACTIONS, Transaction), (REPAYMENTS, Repayment)):
+    def send(self, *events: Input) -> None:
+        for topic, kind in EVENT_TYPES.items():
             self._publisher.publish(topic, [asdict(e) for e in events if isinstance(e, kind)])
 
-    def send_all(self, events: Iterable[Event]) -> int:
+    def send_all(self, events: Iterable[Input]) -> int:
         """Send a stream of any length. Returns how many events it held."""
         remaining, count = iter(events), 0
         while some := list(islice(remaining, _EVENTS_PER_SEND)):

@@ -20,6 +20,7 @@ class Settings(BaseSettings):
 
     zone: ZoneInfo = ZoneInfo("UTC")
     warnings: Thresholds = Thresholds()
+    fraud_budget: float = Field(default=0.005, gt=0, lt=1)
 
     kafka_servers: str = "127.0.0.1:9092"
     kafka_options: dict[str, ClientOption] = {}
@@ -49,6 +50,7 @@ class Settings(BaseSettings):
 
     http_host: str = "127.0.0.1"
     http_port: int = 6066
+    api_token: Annotated[SecretStr, Field(min_length=16)] | None = None
 
     timeout_seconds: PositiveFloat = 10
     session_seconds: PositiveFloat = 10

@@ -3,14 +3,15 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from duecast.core.events import Transaction
+from duecast.core.events import FraudReport, Transaction
 from duecast.fraud.config import EncoderConfig, FraudConfig
-from duecast.fraud.reports import FraudReport
 from duecast.fraud.simulate import START, simulate_payments
 
 FIELDS = ("device", "terminal")
 LABEL_DELAY = timedelta(days=2)
-QUICK = FraudConfig(EncoderConfig(histories=500, updates=20), max_examples=2_000, updates=90)
+QUICK = FraudConfig(
+    EncoderConfig(histories=500, updates=20), max_examples=2_000, updates=30, head_updates=90
+)
 
 
 def at(day):

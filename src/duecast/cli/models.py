@@ -59,16 +59,28 @@ def promote(
     repository: Repository = None,
     backend: Backend = "python",
 ) -> None:
-    """Serve a model. Workers switch to it within about a second, with no restart."""
+    """Serve a delay or fraud model. Workers switch within a second, with no restart."""
+    from duecast.inference.repository import triton_name, triton_name_of
+    from duecast.lifecycle.fraud import promote_fraud
+
+    folder = Path(model)
+    is_fraud = folder.is_dir() and triton_name_of(folder).startswith(triton_name("", "fraud"))
     with _models(repository, backend) as models:
-        _tell(models.promote(model))
+        _tell(promote_fraud(models, folder) if is_fraud else models.promote(model))
 
 
 @app.command()
-def rollback() -> None:
+def rollback(
+    fraud: Annotated[bool, typer.Option("--fraud", help="The fraud model.")] = False,
+) -> None:
     """Serve the previous model again."""
+    from duecast.lifecycle.fraud import roll_back_fraud
+
     with _models() as models:
-        _tell(models.rollback())
+        if pointer := roll_back_fraud(models) if fraud else models.rollback():
+            _tell(pointer)
+        else:
+            typer.echo("No fraud model is serving.")
 
 
 @app.command()

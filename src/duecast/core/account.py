@@ -57,6 +57,8 @@ class Record(Struct, array_like=True, gc=False):
     forecasts: dict[str, Forecast] = {}
     watch: Watch = field(default_factory=Watch)
     erased_at: datetime | None = None
+    payments: bytes = b""  # what the fraud model sees, kept only while one is in use
+    payments_seen: int = 0
 
 
 class Added(Struct, gc=False):

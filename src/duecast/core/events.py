@@ -20,6 +20,7 @@ NO_CURRENCY = "XXX"  # ISO 4217's code for "none given"
 
 RepaymentKind = Literal["payment", "credit_note", "write_off", "reversal"]
 REPAYMENT_KINDS = get_args(RepaymentKind)
+FraudKind = Literal["fraud", "chargeback"]
 
 
 class Transaction(Struct, gc=False):
@@ -99,8 +100,37 @@ class Repayment(Struct, gc=False):
         return self.settled_at, 1, self.repayment_id
 
 
+class FraudReport(Struct, gc=False):
+    """A confirmed fraud or chargeback. `attributes` and `amount` are those of the transaction."""
+
+    transaction_id: str
+    user_id: str
+    reported_at: datetime
+    kind: FraudKind = "fraud"
+    attributes: dict[str, str] | None = None
+    amount: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        _check_id("user_id", self.user_id)
+        _check_id("transaction_id", self.transaction_id)
+        self.reported_at = _checked_time("reported_at", self.reported_at)
+        if self.kind not in get_args(FraudKind):
+            raise InvalidEventError(f"kind must be one of {', '.join(get_args(FraudKind))}")
+        if self.attributes:
+            _check_attributes(self.attributes)
+        else:
+            self.attributes = None
+        if self.amount is not None:
+            self.amount = _checked_money("amount", self.amount)
+
+    @property
+    def at(self) -> datetime:
+        return self.reported_at
+
+
 # `order` is the one order in which events are folded: by time, transactions first, then by id.
 Event = Transaction | Repayment
+Input = Event | FraudReport
 
 
 def _check_id(field: str, value: str) -> None:

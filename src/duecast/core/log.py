@@ -21,6 +21,12 @@ _decode_repayment = msgpack.Decoder(
 _TRANSACTION_HEADER = 0x97  # MessagePack's mark for an array of seven
 
 
+class FraudVerdict(Struct, array_like=True, gc=False):
+    score: float
+    flagged: bool  # among the riskiest share of traffic
+    model_version: str
+
+
 class Forecast(Struct, array_like=True, gc=False):
     """The delay predicted for a transaction when it was created, kept for its outcome."""
 
@@ -31,6 +37,7 @@ class Forecast(Struct, array_like=True, gc=False):
     p_late_30: float
     model_version: str
     shadow: "Forecast | None" = None  # what a model on trial said
+    fraud: FraudVerdict | None = None
 
 
 class Chunk(Struct, array_like=True):

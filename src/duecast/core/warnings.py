@@ -14,10 +14,10 @@ Severity = Literal["low", "medium", "high", "critical"]
 @dataclass(frozen=True)
 class Thresholds:
     past_due_days: tuple[int, ...] = (5, 30, 60, 90)
-    score_drop_points: int = 100
+    score_drop_points: int = 200
     score_drop_days: int = 30
-    p_late_30: float = 0.3
-    utilization_above_habit: float = 0.4
+    p_late_30: float = 0.2
+    utilization_above_habit: float = 0.6
 
     def __post_init__(self) -> None:
         if min(*self.past_due_days, self.score_drop_points, self.score_drop_days) < 1:
@@ -140,6 +140,15 @@ class Watch(Struct, array_like=True, gc=False):
 
     def _clear(self, condition: str, message: str) -> Change:
         return Change(condition, self.active.pop(condition), "cleared", message, {})
+
+
+def fraud_warning(transaction_id: str, fraud_score: float) -> Change:
+    """About one payment, not a condition that lasts, so it is never cleared."""
+    message = (
+        f"A payment has a {fraud_score:.0%} chance of being fraud: check it before paying out."
+    )
+    alert, evidence = Alert("fraud", 1, "high", [transaction_id]), {"fraud_score": fraud_score}
+    return Change(f"fraud_{transaction_id}", alert, "raised", message, evidence)
 
 
 def _past_due_severity(threshold_days: int) -> Severity:

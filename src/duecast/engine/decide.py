@@ -1,11 +1,11 @@
 """Turn steps and the model's estimates into scores, warnings and outcomes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from duecast.core.debt import Outcome
-from duecast.core.log import Forecast
+from duecast.core.log import Forecast, FraudVerdict
 from duecast.core.score import assess
-from duecast.core.warnings import Thresholds
+from duecast.core.warnings import Thresholds, fraud_warning
 from duecast.engine.estimates import Estimates
 from duecast.engine.outputs import (
     Output,
@@ -18,7 +18,11 @@ from duecast.engine.outputs import (
 
 
 def decide(
-    steps: Sequence[Step], estimates: Estimates, limits: Thresholds, shadows: Mapping[int, Forecast]
+    steps: Sequence[Step],
+    estimates: Estimates,
+    limits: Thresholds,
+    shadows: Mapping[int, Forecast],
+    verdicts: Iterator[FraudVerdict],
 ) -> dict[OutputTopic, list[Output]]:
     """Also records each forecast and warning in its account."""
     scores, warnings, outcomes = [], [], []
@@ -39,6 +43,9 @@ def decide(
             forecast = Forecast(mean_days, mean_log, median, late_5, late_30, model_version)
             if shadows:
                 forecast.shadow = shadows[step.drawn_view_index]
+            forecast.fraud = next(verdicts, None)
+            if forecast.fraud and forecast.fraud.flagged:
+                changes.append(fraud_warning(step.cause_id, forecast.fraud.score))
             account.record.forecasts[step.cause_id] = forecast
             if not (step.outcomes and any(_closes(each, step.cause_id) for each in step.outcomes)):
                 changes += watch.drawn(step.drawn, late_30, limits)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from duecast.config import Settings
 from duecast.core.account import Account, Added
 from duecast.core.calendar import Calendar
-from duecast.core.events import Event, Transaction
+from duecast.core.events import Event, FraudReport, Repayment, Transaction
 from duecast.core.log import Archive, Forecast
 from duecast.core.standing import standing_of
 from duecast.core.view import View, view_of
@@ -21,8 +21,8 @@ from duecast.engine.cache import AccountCache
 from duecast.engine.clock import DailyClock
 from duecast.engine.decide import decide
 from duecast.engine.estimates import estimate
-from duecast.engine.outputs import Step
-from duecast.engine.ports import Predictor, Publisher, Shadow, Store
+from duecast.engine.outputs import Step, fraud_outcome
+from duecast.engine.ports import FraudCheck, Predictor, Publisher, Shadow, Store
 from duecast.engine.stored import archive_from, record_from
 from duecast.errors import InvalidEventError
 
@@ -59,6 +59,7 @@ class Engine:
         self._store, self._predictor, self._publisher = store, predictor, publisher
         self._settings, self._replay, self._saver = settings, replay, saver
         self._shadow = shadow
+        self.fraud: FraudCheck | None = None  # may be changed between batches
         self.calendar = Calendar(settings.zone)
         self.cache = AccountCache(store, self.calendar, settings.cache_megabytes << 20)
         self.clocks: dict[int, DailyClock] = {}
@@ -139,6 +140,23 @@ class Engine:
             self.cache.drop(user_id)
             self._publisher.forget(user_id)
 
+    def note_reports(self, reports: Sequence[FraudReport]) -> None:
+        """Publish each as an outcome, with what was predicted. No account changes."""
+        self.cache.load(report.user_id for report in reports)
+        outcomes = []
+        for report in reports:
+            account, key = self.cache.accounts[report.user_id], report.transaction_id
+            if account.record.erased_at:
+                continue
+            drawn = self._history(account).get((0, key))
+            forecast = account.record.forecasts.get(key)
+            if forecast is None and account.record.chunk_ids:
+                forecast = self._archive(account).forecasts.get(key)
+            assert not isinstance(drawn, Repayment)
+            outcomes.append(fraud_outcome(report, drawn, forecast))
+        self._publisher.publish("retraining-outcomes", outcomes)
+        self._archives = {}
+
     def _apply(self, event: Event, run: Run) -> None:
         clock, day = self.clocks[run.partition], self.calendar.day(event.at)
         if self._replay:
@@ -156,6 +174,8 @@ class Engine:
             return
         if isinstance(event, Transaction):
             cause, cause_id = "transaction", event.transaction_id
+            if self.fraud:
+                self.fraud.look(account, event, lambda: self._history(account).values())
         else:
             cause, cause_id = event.kind, event.repayment_id
         hold = not self._replay and (run.repayments_waiting or day > clock.day)
@@ -230,8 +250,12 @@ class Engine:
             with self._timed("predict"):
                 estimates = estimate(self._predictor, views)
             shadows = self._ask_shadow(steps, views)
+            verdicts = []
+            if self.fraud:
+                with self._timed("fraud"):
+                    verdicts = self.fraud.verdicts()
             with self._timed("decide"):
-                outputs = decide(steps, estimates, self._settings.warnings, shadows)
+                outputs = decide(steps, estimates, self._settings.warnings, shadows, iter(verdicts))
                 for step in steps:
                     step.account.compact()
             with self._timed("publish"):
@@ -255,6 +279,10 @@ class Engine:
         """Only when a clock tick in mid-batch needed the room."""
         self.cache.load([user_id])
         return self.cache.accounts[user_id]
+
+    def _history(self, account: Account) -> dict[tuple[int, str], Event]:
+        archived = self._archive(account).events if account.record.chunk_ids else {}
+        return archived | account.recent_events()
 
     def _archive(self, account: Account) -> Archive:
         if account.user_id not in self._archives:

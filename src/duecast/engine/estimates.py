@@ -1,7 +1,7 @@
 """Ask the model about many views at once."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.score import Assessment, assess
 from duecast.core.standing import standing_of
 from duecast.core.tokens import OUTPUT_COLUMNS
-from duecast.core.view import CURVE_WEIGHTS, DRAWN, USUAL, View, stack_views, view_of
+from duecast.core.view import CURVE_WEIGHTS, DRAWN, USUAL, Floats, View, stack_views, view_of
 from duecast.engine.ports import Predictor
 from duecast.errors import DuecastError
 
 VIEWS_PER_CALL = 512  # small enough to pad little and stay in the processor's cache
 MEAN_DAYS, P_LATE_30 = OUTPUT_COLUMNS.index("mean_days"), OUTPUT_COLUMNS.index("p_late_30")
+
+Item = TypeVar("Item")
+Batch = TypeVar("Batch")
 
 
 class Estimates(NamedTuple):
@@ -27,15 +30,27 @@ class Estimates(NamedTuple):
     model_version: str
 
 
-def estimate(predictor: Predictor, views: Sequence[View]) -> Estimates:
-    by_length = sorted(range(len(views)), key=lambda index: len(views[index][0]))
+def in_batches_by_length(
+    views: Sequence[Item],
+    lengths: Sequence[int],
+    stack: Callable[[list[Item]], Batch],
+    predict: Callable[[Sequence[Batch]], list[Floats]],
+) -> Floats:
+    """A row for each view, in their order."""
+    order = sorted(range(len(views)), key=lengths.__getitem__)
     batches = [
-        stack_views([views[index] for index in by_length[start : start + VIEWS_PER_CALL]])
+        stack([views[index] for index in order[start : start + VIEWS_PER_CALL]])
         for start in range(0, len(views), VIEWS_PER_CALL)
     ]
-    delays = np.concatenate(predictor.predict(batches))[np.argsort(by_length)]
-    if not np.isfinite(delays).all():
-        raise DuecastError(f"model {predictor.model_version} returned a value that is not a number")
+    rows = np.concatenate(predict(batches))[np.argsort(order)]
+    if not np.isfinite(rows).all():
+        raise DuecastError("the model returned a value that is not a number")
+    return rows
+
+
+def estimate(predictor: Predictor, views: Sequence[View]) -> Estimates:
+    lengths = [len(tokens) for tokens, _ in views]
+    delays = in_batches_by_length(views, lengths, stack_views, predictor.predict)
     curve_risk = delays[:, :USUAL, MEAN_DAYS] @ CURVE_WEIGHTS / MAX_DELAY_DAYS
     return Estimates(
         curve_risk.tolist(),

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from duecast.core.account import Account
 from duecast.core.debt import Debt, Outcome
+from duecast.core.events import FraudReport, Transaction
 from duecast.core.log import Forecast
 from duecast.core.score import Assessment
 from duecast.core.standing import Standing
@@ -43,6 +44,7 @@ def output_id(*parts: str) -> str:
 
 def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) -> Output:
     user_id, amounts = step.account.user_id, step.standing.open_amounts
+    fraud = forecast.fraud if forecast else None
     return {
         "id": output_id(user_id, step.cause, step.cause_id),
         "format": RECORD_FORMAT,
@@ -58,6 +60,8 @@ def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) 
         "active_warnings": list(step.account.record.watch.active),
         "transaction_id": step.cause_id if forecast else None,
         "predicted_delay": _predicted_delay(forecast),
+        "fraud_score": fraud and fraud.score,
+        "fraud_model_version": fraud and fraud.model_version,
     }
 
 
@@ -86,7 +90,6 @@ def early_warning(step: Step, change: Change, assessment: Assessment) -> Output:
 def retraining_outcome(step: Step, outcome: Outcome) -> Output:
     transaction = outcome.transaction
     forecast = step.account.record.forecasts.get(transaction.transaction_id)
-    shadow = forecast.shadow if forecast else None
     paid = outcome.settled_at and int(outcome.settled_at.timestamp())
     version = f"{outcome.status} {outcome.delay_days} {outcome.reversals} {paid}"
     return {
@@ -99,15 +102,42 @@ def retraining_outcome(step: Step, outcome: Outcome) -> Output:
         "outcome": outcome.status,
         "delay_days": outcome.delay_days,
         "settled_at": outcome.settled_at,
-        "created_at": transaction.created_at,
-        "due_at": transaction.due_at,
-        "amount": transaction.amount,
-        "currency": transaction.currency,
-        "credit_limit": transaction.credit_limit,
+        **_what_was_known(transaction, forecast),
+    }
+
+
+def fraud_outcome(
+    report: FraudReport, transaction: Transaction | None, forecast: Forecast | None
+) -> Output:
+    """Stands beside the transaction's repayment outcome, which it does not replace."""
+    return {
+        "id": output_id(report.user_id, report.transaction_id, report.kind),
+        "format": RECORD_FORMAT,
+        "user_id": report.user_id,
+        "sequence": 0,
+        "as_of": report.reported_at,
+        "transaction_id": report.transaction_id,
+        "outcome": report.kind,
+        "delay_days": None,
+        "settled_at": None,
+        **_what_was_known(transaction, forecast),
+    }
+
+
+def _what_was_known(transaction: Transaction | None, forecast: Forecast | None) -> Output:
+    shadow, fraud = (forecast.shadow, forecast.fraud) if forecast else (None, None)
+    return {
+        "created_at": transaction and transaction.created_at,
+        "due_at": transaction and transaction.due_at,
+        "amount": transaction and transaction.amount,
+        "currency": transaction and transaction.currency,
+        "credit_limit": transaction and transaction.credit_limit,
         "predicted_delay": _predicted_delay(forecast),
-        "model_version": forecast.model_version if forecast else None,
+        "model_version": forecast and forecast.model_version,
         "shadow_delay": _predicted_delay(shadow),
-        "shadow_version": shadow.model_version if shadow else None,
+        "shadow_version": shadow and shadow.model_version,
+        "fraud_score": fraud and fraud.score,
+        "fraud_model_version": fraud and fraud.model_version,
     }
 
 

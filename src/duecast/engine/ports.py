@@ -1,11 +1,13 @@
 """What the engine needs from outside. Any method may raise `UnavailableError`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
-from duecast.core.log import Forecast
+from duecast.core.account import Account
+from duecast.core.events import Event, Transaction
+from duecast.core.log import Forecast, FraudVerdict
 from duecast.core.view import Floats, ModelInputs, View
 from duecast.engine.outputs import Output, OutputTopic
 
@@ -25,6 +27,16 @@ class Shadow(Protocol):
 
     def shadow_forecasts(self, views: Sequence[View]) -> list[Forecast]:
         """One for each view's transaction, or none at all. It never raises."""
+
+
+class FraudCheck(Protocol):
+    def look(
+        self, account: Account, transaction: Transaction, history: Callable[[], Iterable[Event]]
+    ) -> None:
+        """Take note of a transaction just added. `history` gives all of the user's events."""
+
+    def verdicts(self) -> list[FraudVerdict]:
+        """One for each transaction looked at since the last call, in order."""
 
 
 class Publisher(Protocol):

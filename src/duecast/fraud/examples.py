@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from duecast.core.events import Transaction
+from duecast.core.events import FraudReport, Transaction
 from duecast.errors import DuecastError
-from duecast.fraud.reports import FraudReport, ReportIndex
+from duecast.fraud.reports import ReportIndex
 from duecast.fraud.view import MAX_FIELDS, FraudView, fraud_view
 from duecast.fraud.window import add_payment
 from duecast.ledger.events import ledger_events

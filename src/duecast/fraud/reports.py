@@ -3,59 +3,20 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from decimal import Decimal
 from heapq import heappop, heappush
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
-from duecast.core.events import (
-    Transaction,
-    _check_attributes,
-    _check_id,
-    _checked_money,
-    _checked_time,
-)
-from duecast.errors import InvalidEventError
+from duecast.core.events import FraudReport, Transaction
 from duecast.fraud.window import DAY_MICROS, micros_of
-
-FraudKind = Literal["fraud", "chargeback"]
 
 COUNT_DAYS = (1, 7, 30, 60)
 HORIZON_MICROS = COUNT_DAYS[-1] * DAY_MICROS
 LISTED_REPORTS = 12
 REPORT_COLUMNS = ("present", "age_days", "amount", "same_user")  # an amount of 0 is unknown
 REPORT_FEATURES = len(COUNT_DAYS) + LISTED_REPORTS * len(REPORT_COLUMNS)
-
-
-class FraudReport(Struct, gc=False):
-    """A confirmed fraud or chargeback. `attributes` and `amount` are those of the transaction."""
-
-    transaction_id: str
-    user_id: str
-    reported_at: datetime
-    kind: FraudKind = "fraud"
-    attributes: dict[str, str] | None = None
-    amount: Decimal | None = None
-
-    def __post_init__(self) -> None:
-        _check_id("user_id", self.user_id)
-        _check_id("transaction_id", self.transaction_id)
-        self.reported_at = _checked_time("reported_at", self.reported_at)
-        if self.kind not in get_args(FraudKind):
-            raise InvalidEventError(f"kind must be one of {', '.join(get_args(FraudKind))}")
-        if self.attributes:
-            _check_attributes(self.attributes)
-        else:
-            self.attributes = None
-        if self.amount is not None:
-            self.amount = _checked_money("amount", self.amount)
-
-    @property
-    def at(self) -> datetime:
-        return self.reported_at
 
 
 class _Entry(NamedTuple):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from duecast.config import Settings
 from duecast.deploy.stack import Stack, default_home
 from duecast.errors import DuecastError, UnavailableError
+from duecast.fraud.promoted import read_fraud_pointer
 from duecast.inference.repository import Backend, triton_name
 from duecast.inference.serving import POINTER_FACT, Pointer, pointer_from, read_pointer
 from duecast.inference.triton import TritonClient, TritonPredictor
@@ -24,7 +25,7 @@ from duecast.state.cassandra import CassandraStore
 
 class Listed(Struct):
     version: str
-    role: str | None  # serving, shadow or previous
+    role: str | None  # serving, shadow, previous or fraud
     loaded: bool
 
 
@@ -43,7 +44,13 @@ class Models:
             roles = {pointer.serving: "serving", pointer.previous: "previous"}
             roles[pointer.shadow] = "shadow"
         others = sorted(_versions(self.triton.known_models()) - roles.keys())
-        return [Listed(each, roles.get(each), each in loaded) for each in (*roles, *others) if each]
+        listed = [
+            Listed(each, roles.get(each), each in loaded) for each in (*roles, *others) if each
+        ]
+        if fraud := read_fraud_pointer(self.store):
+            ready = triton_name(fraud.serving, "fraud") in self.triton.ready_models()
+            listed.append(Listed(fraud.serving, "fraud", ready))
+        return listed
 
     def promote(self, model: str) -> Pointer:
         """`model` is a model folder, or a version in Triton's repository."""
@@ -83,7 +90,7 @@ class Models:
                 self._make_ready(self._version_of(model), Path(model))
             self._store_pointer(after, stored)
             for dropped in before.versions - after.versions if before else ():
-                self._retire(dropped)
+                self.retire(triton_name(dropped))
         return after
 
     def _in_use(self) -> Pointer | None:
@@ -106,8 +113,11 @@ class Models:
         return model
 
     def _make_ready(self, version: str, folder: Path | None) -> None:
-        name, placed = triton_name(version), None
-        was_loaded = name in self.triton.ready_models()
+        name = triton_name(version)
+        self.load_and_try(name, folder, lambda: warm_up(TritonPredictor(self.triton, version)))
+
+    def load_and_try(self, name: str, folder: Path | None, try_out: Callable[[], object]) -> None:
+        was_loaded, placed = name in self.triton.ready_models(), None
         if not was_loaded and folder and folder.is_dir():
             placed = self._place(folder, name)
         try:
@@ -115,14 +125,14 @@ class Models:
                 self.triton.load(name)
             if self.triton.parameters(name).get(LAYOUT_PARAMETER, LAYOUT_DIGEST) != LAYOUT_DIGEST:
                 raise DuecastError("it takes other inputs than this version of duecast gives")
-            warm_up(TritonPredictor(self.triton, version))
+            try_out()
         except DuecastError as error:
             if placed:
                 shutil.rmtree(placed)  # or Triton's next start would trip over it
             if not was_loaded:
                 self.triton.unload(name)
             cause = str(error).splitlines()[0]
-            raise DuecastError(f"model {version} was refused ({cause}): nothing changed") from None
+            raise DuecastError(f"model {name} was refused ({cause}): nothing changed") from None
 
     def _place(self, folder: Path, name: str) -> Path | None:
         """Returns its folder in the repository, if that is new."""
@@ -134,13 +144,13 @@ class Models:
             raise DuecastError("Triton is not the local stack's: name its folder with --repository")
         return None
 
-    def _retire(self, version: str) -> None:
+    def retire(self, name: str) -> None:
         try:
-            self.triton.unload(triton_name(version))
+            self.triton.unload(name)
         except UnavailableError as error:
-            raise DuecastError(f"the change is made, but {version} stays loaded: {error}") from None
+            raise DuecastError(f"the change is made, but {name} stays loaded: {error}") from None
         if self.local_repository:  # whose Triton loads all that it holds at each start
-            shutil.rmtree(self.local_repository / triton_name(version), ignore_errors=True)
+            shutil.rmtree(self.local_repository / name, ignore_errors=True)
 
 
 @contextmanager

@@ -63,7 +63,7 @@ def gather(store: Store, outcomes: Iterable[Output], calendar: Calendar, clock_d
                 raise DuecastError(f"an outcome cannot be read: {outcome['undecodable']}")
             if outcome.get("erased"):
                 erased.add(outcome["user_id"])
-            else:
+            elif outcome["outcome"] not in ("fraud", "chargeback"):
                 created = calendar.day(_time(outcome["created_at"]))
                 due = calendar.day(_time(outcome["due_at"] or outcome["created_at"]))
                 yield outcome | {"created_day": created, "due_day": max(due, created)}

@@ -1,0 +1,90 @@
+"""Fraud scoring in the worker, on the real servers."""
+
+import pytest
+
+from duecast.client import Client
+from duecast.fraud.examples import replay, report_of, transactions_of
+from duecast.fraud.local import LocalFraudPredictor
+from duecast.fraud.simulate import simulate_payments
+from duecast.fraud.view import stack_fraud_views
+from duecast.streams.kafka import Topics
+from tests.support.fraud import FIELDS, LABEL_DELAY, payment, report
+from tests.support.servers import wait_for
+
+pytestmark = pytest.mark.servers
+
+
+def publish(deployment, events):
+    Topics(deployment.settings).ensure()
+    with Client(deployment.settings) as client:
+        client.send_all(events)
+
+
+def promote(deployment, servers, model):
+    deployment.run("model", "promote", model, "--repository", servers.model_repository)
+
+
+def test_the_stream_gives_the_backtests_scores_and_holds_the_budget(
+    deployment, servers, fraud_model
+):
+    table = simulate_payments(250, days=50, seed=2)
+    payments = list(transactions_of(table, FIELDS))
+    frauds = [each for each, is_fraud in zip(payments, table["is_fraud"], strict=True) if is_fraud]
+    publish(deployment, [report_of(each, LABEL_DELAY) for each in frauds])
+    publish(deployment, payments[:1000])
+    deployment.drain()  # with no fraud model yet: these payments must still count as history
+    publish(deployment, payments[1000:])
+    promote(deployment, servers, fraud_model)
+    deployment.drain(fraud_budget=0.05)
+
+    scores = {u["transaction_id"]: u["fraud_score"] for u in deployment.read("score-updated")}
+    assert {scores[each.transaction_id] for each in payments[:1000]} == {None}
+    views = list(replay(table, FIELDS, [True] * len(table), LABEL_DELAY))[1000:]
+    [expected] = LocalFraudPredictor(fraud_model).predict([stack_fraud_views(views)])
+    streamed = [scores[each.transaction_id] for each in payments[1000:]]
+    assert streamed == pytest.approx(expected[:, 0].tolist(), abs=1e-4)
+
+    warned = {w["transaction_id"] for w in deployment.read("early-warning") if w["kind"] == "fraud"}
+    assert len(warned) / len(streamed) == pytest.approx(0.05, rel=0.2)
+    assert min(scores[name] for name in warned) > sorted(streamed)[len(streamed) // 2]
+
+
+def test_promotion_reports_and_rollback_under_a_running_worker(deployment, servers, fraud_model):
+    numbers = iter(range(1000))
+
+    def next_fraud_score():
+        drawn = payment(next(numbers), terminal="a")
+        publish(deployment, [drawn])
+        [update] = wait_for(
+            lambda: [
+                u
+                for u in deployment.read("score-updated")
+                if u["transaction_id"] == drawn.transaction_id
+            ]
+        )
+        return update if update["fraud_score"] is not None else None
+
+    deployment.start_worker()
+    assert next_fraud_score() is None
+    promote(deployment, servers, fraud_model)
+    scored = wait_for(next_fraud_score)
+
+    publish(deployment, [report(scored["transaction_id"][1:], 1, terminal="a"), report("never", 1)])
+    outcomes = wait_for(
+        lambda: (
+            len(
+                found := [
+                    o for o in deployment.read("retraining-outcomes") if o["outcome"] == "fraud"
+                ]
+            )
+            == 2
+            and found
+        )
+    )
+    assert [(o["fraud_score"], o["amount"]) for o in outcomes] == [
+        (scored["fraud_score"], 10),
+        (None, None),
+    ]
+
+    assert "No fraud model" in deployment.run("model", "rollback", "--fraud").stdout
+    wait_for(lambda: next_fraud_score() is None)
