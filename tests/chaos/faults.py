@@ -1,11 +1,13 @@
 """The workers of a chaos run, and the things that are done to them and to the servers."""
 
+import json
 import signal
 import time
 from collections import defaultdict
 from contextlib import closing
 from http.client import HTTPConnection
 from itertools import count
+from pathlib import Path
 
 from tests.chaos.watch import Watch
 
@@ -24,7 +26,7 @@ class Fleet:
         while len(self._workers) < size:
             with (self._logs / f"worker-{next(self._numbers)}.log").open("w") as log:
                 worker = self._deployment.start_worker("--clock", "events", log=log)
-            worker.log = log.name
+            worker.log = Path(log.name)
             self._workers.append(worker)
         return self._settle()
 
@@ -87,8 +89,17 @@ class Fleet:
             assert worker.poll() is None, f"a worker gave up: see {worker.log}"
 
     def _all_at_work(self):
-        """Whether the group is just our running workers, each with partitions."""
-        return self._watch.busy_members() == len(self._workers) and all(map(_ready, self._workers))
+        """Whether each running worker has partitions, and each partition has one of them."""
+        shares = [_last_assigned(worker) for worker in self._workers]
+        owned = sorted(partition for share in shares for partition in share)
+        complete = owned == list(range(self._deployment.options["partitions"]))
+        return complete and all(shares) and all(map(_ready, self._workers))
+
+
+def _last_assigned(worker):
+    # Not from Kafka: a client that has described a group hangs on closing after a broker restart.
+    lines = [line for line in worker.log.read_text().splitlines() if '"assigned"' in line]
+    return json.loads(lines[-1])["partitions"] if lines else []
 
 
 def _ready(worker):

@@ -12,15 +12,15 @@ from duecast.errors import UnavailableError
 from tests.faults.books import in_arrival_order, user_events, with_repeats
 
 BURST_SECONDS = 0.1
-USERS_PER_WAVE, WAVE_DAYS, WAVES_PER_COHORT = 200, 2, 6
+USERS_PER_WAVE, WAVE_DAYS, WAVES_PER_USER = 300, 2, 20
 
 
 def waves(rng):
-    """Each cohort of users is busy for some waves and then falls silent, some of it in debt."""
+    """Each user is busy for some waves and then falls silent, often in debt."""
     for wave in count():
         events = []
         for user in range(USERS_PER_WAVE):
-            user_id = f"{wave // WAVES_PER_COHORT}-{user}"
+            user_id = f"{user}-{(wave + user) // WAVES_PER_USER}"
             transactions = rng.choice([1, 2, 4]) if user else 40  # one user fills an archive
             events += user_events(rng, user_id, WAVE_DAYS, transactions)
         events = [_moved(event, wave) for event in with_repeats(rng, events)]

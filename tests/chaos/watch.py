@@ -2,8 +2,6 @@
 
 import time
 
-from confluent_kafka import KafkaException
-
 from duecast.errors import UnavailableError
 from duecast.schemas import SCORES
 from duecast.streams.kafka import Topics
@@ -16,7 +14,7 @@ class Watch:
     """All topics share keys and a partition count, so a score's partition is its input's."""
 
     def __init__(self, settings):
-        self._topics, self._group = Topics(settings), settings.group
+        self._topics = Topics(settings)
         self._positions = [(self._topics.name(SCORES), p) for p in range(self._topics.ensure())]
 
     def longest_silence(self, until, check):
@@ -34,15 +32,6 @@ class Watch:
             if held_since is None and until():
                 held_since = now + 2 * POLL_SECONDS
         return longest
-
-    def busy_members(self):
-        """How many workers the group has, or None unless each of them has partitions."""
-        answers = self._topics.admin.describe_consumer_groups([self._group], request_timeout=2)
-        try:
-            members = answers[self._group].result(5).members
-        except (KafkaException, TimeoutError):
-            return None
-        return len(members) if all(each.assignment.topic_partitions for each in members) else None
 
     def _ends(self):
         try:
