@@ -56,7 +56,7 @@ def test_overdue_days_are_those_of_the_oldest_unpaid_debt():
 
 
 def test_batched_views_predict_what_a_replay_does():
-    replayed = serve(BOOK, FormulaPredictor(), 1, Settings()).predictions
+    replayed = serve(BOOK, FormulaPredictor, 1, Settings()).predictions
     batched = predict_views(drawn_views(BOOK, 1, UTC_CALENDAR), FormulaPredictor())
     assert len(batched) == len(BOOK)
     assert_frame_equal(replayed.drop("score_before"), batched, check_row_order=False)
@@ -64,8 +64,18 @@ def test_batched_views_predict_what_a_replay_does():
 
 def test_the_score_before_is_that_of_the_day_and_shared_by_one_moment():
     ledger = ledger_of(("u", 0, 10, None), ("u", 5, 99, 99), ("u", 20, 99, 99), ("u", 20, 99, 99))
-    served = serve(ledger, FormulaPredictor(), DAY_ZERO, Settings())
+    served = serve(ledger, FormulaPredictor, DAY_ZERO, Settings())
     first, newcomer, overdue, same_moment = served.predictions["score_before"]
     assert (first, newcomer) == (None, 500)
     assert overdue == same_moment < 400
     assert served.warnings.filter(condition="past_due_5")["raised"].item() == DAY_ZERO + 16
+
+
+def test_splitting_users_among_processes_changes_nothing(monkeypatch):
+    whole = serve(BOOK, FormulaPredictor, 1, Settings())
+    monkeypatch.setattr("duecast.evaluation.serving.SHARD_TRANSACTIONS", 60)
+    monkeypatch.setattr(pl, "thread_pool_size", lambda: 2)
+    split = serve(BOOK, FormulaPredictor, 1, Settings())
+    for one, other in zip(whole, split, strict=True):
+        assert len(one) > 10
+        assert_frame_equal(one, other, check_row_order=False)

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -56,7 +57,7 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
 
     predictor = train(plan.config, model_folder)
     _tell("Scoring the ledger")
-    served = serve(ledger, predictor, cutoff_day, plan.settings)
+    served = serve(ledger, partial(LocalPredictor, model_folder), cutoff_day, plan.settings)
 
     _tell("Fitting the baselines")
     features = history_features(debts)

@@ -1,5 +1,7 @@
 """What a lender would use instead: a moving average, and boosted trees on history features."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import polars as pl
 
 from duecast.core.debt import MAX_DELAY_DAYS
@@ -9,8 +11,9 @@ from duecast.evaluation.trees import best_constant, boosted
 AVERAGE, TREES = "moving-average", "boosted-trees"
 
 _DELAY, _WATCHED = pl.col("delay"), pl.col("watched")
-# Leaving out debts that are long overdue would hide the worst payers from the baselines.
-_HAS_DELAY = pl.col("paid") | (_WATCHED > 30)
+# Chosen by due date, with the unpaid at their days late so far. Learning from the repaid alone
+# would show the baselines only the quick payers among the newest debts.
+_HAS_DELAY = _WATCHED > 10
 # For each prediction: the rows that teach it, its target, its loss and its moving average.
 _TASKS = {
     "expected_delay_days": (_HAS_DELAY, _DELAY, "l2", pl.col("recent_days")),
@@ -30,9 +33,10 @@ def predict_baselines(
     known, tested = features.filter(before).to_numpy(), features.filter(~before)
     unknown = tested.to_numpy()
     average, trees = {}, {}
-    for name, (teaches, target, objective, moving) in _TASKS.items():
-        rows, targets = (each.to_numpy() for each in past.select(rows=teaches, targets=target))
-        average[name] = moving.fill_null(best_constant(targets[rows], objective)).cast(pl.Float64)
-        predicted = boosted(known[rows], targets[rows], unknown, objective, seed)
-        trees[name] = predicted.clip(0, MAX_DELAY_DAYS)
-    return {AVERAGE: tested.select(**average), TREES: pl.DataFrame(trees)}
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # LightGBM releases the GIL
+        for name, (teaches, target, objective, moving) in _TASKS.items():
+            rows, targets = (each.to_numpy() for each in past.select(rows=teaches, targets=target))
+            average[name] = moving.fill_null(best_constant(targets[rows], objective))
+            trees[name] = pool.submit(boosted, known[rows], targets[rows], unknown, objective, seed)
+    fitted = {name: fit.result().clip(0, MAX_DELAY_DAYS) for name, fit in trees.items()}
+    return {AVERAGE: tested.select(**average).cast(pl.Float64), TREES: pl.DataFrame(fitted)}

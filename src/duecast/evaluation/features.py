@@ -12,7 +12,11 @@ from duecast.core.debt import MAX_DELAY_DAYS
 _NOW, _AMOUNT, _DUE = pl.col("created"), pl.col("amount"), pl.col("due_day")
 _SETTLED, _SIGNED, _LOG_DELAY = pl.col("settled"), pl.col("signed_delay"), pl.col("log_delay")
 _LIKENESSES = ("terms", "due_weekday", "size", "shifted_size", "utilization_band")
-_HELPERS = ("size", "shifted_size", "utilization_band", "last_created", "last_settled", "peak")
+# Steps on the way to a feature. Those that only grow would let the trees learn the date.
+_HELPERS = (
+    *("size", "shifted_size", "utilization_band", "last_created", "last_settled", "peak"),
+    *("earlier_amount", "max_amount", "median_terms", "lapses"),
+)
 
 
 def history_features(debts: pl.DataFrame) -> pl.DataFrame:

@@ -1,11 +1,15 @@
 """The model's predictions, scores and warnings, taken from the code that serves it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime
+from functools import partial
 from math import inf
+from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import polars as pl
+import torch
 
 from duecast.config import Settings
 from duecast.core.account import Account
@@ -15,8 +19,11 @@ from duecast.embedded import replay
 from duecast.engine.estimates import estimate
 from duecast.engine.outputs import Output, OutputTopic
 from duecast.engine.ports import Predictor
-from duecast.evaluation.debts import KEY
+from duecast.evaluation.debts import KEY, debts_of, end_day_of
 from duecast.ledger.events import events_by_user, ledger_events
+
+SHARD_TRANSACTIONS = 20_000
+_MOST_WORKERS = 8  # each loads its own copy of torch
 
 # The model's OUTPUT_COLUMNS, as `score-updated` names them.
 PREDICTED = (
@@ -38,11 +45,36 @@ class Served(NamedTuple):
 
 
 def serve(
-    ledger: pl.DataFrame, predictor: Predictor, cutoff_day: int, settings: Settings
+    ledger: pl.DataFrame, load: Callable[[], Predictor], cutoff_day: int, settings: Settings
 ) -> Served:
-    """Replay the ledger, keeping only what the backtest needs of each output."""
+    """Replay the ledger. Users do not affect each other, so a large one is split among cores.
+
+    The split depends on the ledger alone, so the result is the same with any number of cores.
+    """
+    last_day = end_day_of(debts_of(ledger, Calendar(settings.zone))) - 1
+    shard = pl.col("user_id").rank("dense") % (1 + len(ledger) // SHARD_TRANSACTIONS)
+    shards = ledger.with_columns(shard=shard).partition_by("shard", include_key=False)
+    serve_shard = partial(_serve_shard, load, cutoff_day, last_day, settings)
+    workers = min(len(shards), pl.thread_pool_size(), _MOST_WORKERS)
+    if workers == 1:
+        parts = list(map(serve_shard, shards))
+    else:
+        with ProcessPoolExecutor(
+            workers, get_context("spawn"), torch.set_num_threads, (1,)
+        ) as pool:
+            parts = list(pool.map(serve_shard, shards))
+    return Served(*map(pl.concat, zip(*parts, strict=True)))
+
+
+def _serve_shard(
+    load: Callable[[], Predictor],
+    cutoff_day: int,
+    last_day: int,
+    settings: Settings,
+    ledger: pl.DataFrame,
+) -> Served:
     recorder = _Recorder(Calendar(settings.zone), cutoff_day)
-    replay(ledger_events(ledger), predictor, recorder.receive, settings)
+    replay(ledger_events(ledger), load(), recorder.receive, settings, until_day=last_day)
     schema = pl.Schema({**_PREDICTIONS, "score_before": pl.Int32})
     return Served(
         pl.DataFrame(recorder.predictions, schema, orient="row"),
@@ -72,6 +104,8 @@ def predict_views(views: dict[tuple[str, str], View], predictor: Predictor) -> p
 
 
 class _Recorder:
+    """Keeps only what the backtest needs of each output."""
+
     def __init__(self, calendar: Calendar, cutoff_day: int) -> None:
         self._calendar, self._cutoff = calendar, calendar.start(cutoff_day)
         self._scores: dict[str, int] = {}
