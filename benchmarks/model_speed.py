@@ -16,7 +16,7 @@ from duecast.core.account import Account
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.score import score_of
-from duecast.core.view import View, stack_views
+from duecast.core.view import CURVE_NODES, View, stack_views
 from duecast.inference.export import export_script, load_model, load_script
 from duecast.ledger.events import events_by_user
 from duecast.ledger.simulate import simulate_book
@@ -42,13 +42,14 @@ def run(model, inputs, device: str) -> np.ndarray:
 def seconds_per_batch(model, views: list[View], size: int, device: str) -> float:
     """The mean over batches from short histories to long, of each one's median time."""
     starts = np.linspace(0, len(views) - size, 33)[1::2].astype(int)
+    clock = time.thread_time if device == "cpu" else time.perf_counter
     medians = []
     for start in starts:
         inputs, times = stack_views(views[start : start + size]), []
         while len(times) < 5 or sum(times) < TIMED_SECONDS / len(starts):
-            began = time.perf_counter()
+            began = clock()
             run(model, inputs, device)
-            times.append(time.perf_counter() - began)
+            times.append(clock() - began)
         medians.append(statistics.median(times))
     return statistics.mean(medians)
 
@@ -69,18 +70,19 @@ def main(folder: Path) -> None:
     eager, views = load_model(folder), simulated_views()
     sample = views[::8]
     print(f"mean history: {stack_views(sample).lengths.mean():.1f} tokens")
-    reference = scores(eager, sample, "cpu", 4)
-    print("4 nodes against 64, in points:", describe(reference - scores(eager, sample, "cpu", 64)))
+    reference, exact = (scores(eager, sample, "cpu", nodes) for nodes in (len(CURVE_NODES), 64))
+    for nodes in (4, 6, 8):
+        errors = scores(eager, sample, "cpu", nodes) - exact
+        print(f"{nodes} nodes against 64, in points: {describe(errors)}")
     for device in ["cpu"] + ["cuda"] * torch.cuda.is_available():
         for dtype in (torch.float32, HALF[device]):
             model = load_script(export_script(eager, dtype), device)
-            errors = scores(model, sample, device, 4) - reference
+            errors = scores(model, sample, device, len(CURVE_NODES)) - reference
             print(f"{device} {dtype} against float32 on the CPU, in points: {describe(errors)}")
             for size in BATCH_SIZES[device]:
                 seconds = seconds_per_batch(model, views, size, device)
-                print(
-                    f"  batch {size:6}: {seconds * 1e3:7.3f} ms, {seconds / size * 1e6:7.2f} µs a view"
-                )
+                each = seconds / size * 1e6
+                print(f"  batch of {size:6}: {seconds * 1e3:7.3f} ms, {each:7.2f} µs a view")
 
 
 if __name__ == "__main__":

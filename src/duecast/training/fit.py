@@ -44,7 +44,8 @@ def fit(
     if held >= FEWEST_HELD_OUT:
         trial = _Learner(examples, rows[:-held], config)
         epochs, figures = _stop_early(trial, rows[-held:], limit, report)
-    epochs = min(max(epochs, FEWEST_EPOCHS), limit)
+    # The trial's average trails its weights, so the weights were at their best that much sooner.
+    epochs = min(max(epochs - AVERAGED_EPOCHS, FEWEST_EPOCHS), limit)
 
     learner = _Learner(examples, rows, config)
     for epoch in range(1, epochs + 1):
