@@ -1,15 +1,19 @@
 import random
+import socket
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from duecast.api import published as module
+from duecast.api.follow import following
 from duecast.api.published import Published
+from duecast.config import Settings
 from duecast.errors import DuecastError
 from tests.api.books import late_payer
 from tests.support.engine import Harness
 from tests.support.events import UTC_CALENDAR, at, repay
+from tests.support.servers import wait_for
 
 
 @pytest.fixture(scope="module")
@@ -88,3 +92,11 @@ def test_another_database_is_refused_untouched(tmp_path):
     with pytest.raises(DuecastError, match="not a file of published scores"):
         Published(UTC_CALENDAR, tmp_path / "other")
     assert (tmp_path / "other").read_bytes() == before
+
+
+def test_it_says_so_when_kafka_cannot_be_read():
+    published = Published(UTC_CALENDAR)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"127.0.0.1:{silent.getsockname()[1]}"
+        with following(Settings(kafka_servers=address, timeout_seconds=0.2), published):
+            assert wait_for(lambda: published.distribution().feed == "interrupted")

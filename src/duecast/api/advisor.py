@@ -8,6 +8,7 @@ from typing import TypeVar
 from duecast.api.stores import CassandraReader, SqliteReader
 from duecast.config import Settings
 from duecast.core.calendar import Calendar
+from duecast.core.cohorts import Priors
 from duecast.core.view import Floats, ModelInputs
 from duecast.engine import explain
 from duecast.engine.answers import Draw, Explanation, OpenTransactions, Score, WhatIf
@@ -22,11 +23,18 @@ Answer = TypeVar("Answer")
 class Advisor:
     """Threads may share it."""
 
-    def __init__(self, store: ClockedStore, predictor: Predictor, calendar: Calendar) -> None:
+    def __init__(
+        self,
+        store: ClockedStore,
+        predictor: Predictor,
+        calendar: Calendar,
+        priors: Priors | None = None,
+    ) -> None:
         self._store, self._predictor, self._calendar = store, predictor, calendar
+        self._priors = priors
 
     def subject(self, user_id: str, may_be_new: bool = False) -> Subject:
-        return load_subject(self._store, user_id, self._calendar, may_be_new)
+        return load_subject(self._store, user_id, self._calendar, self._priors, may_be_new)
 
     def score(self, user_id: str) -> Score:
         return current_score(self.subject(user_id), self._predictor)
@@ -68,7 +76,7 @@ class _OneModel:
 
 @contextmanager
 def open_advisor(settings: Settings, store: Path | None, model: Path | None) -> Iterator[Advisor]:
-    calendar = Calendar(settings.zone)
+    calendar, priors = Calendar(settings.zone), settings.priors
     if store and model:
         with closing(SqliteReader(store)) as accounts:
             import torch
@@ -76,7 +84,7 @@ def open_advisor(settings: Settings, store: Path | None, model: Path | None) -> 
             from duecast.inference.local import LocalPredictor
 
             torch.set_num_threads(1)  # batches are small, and requests have threads of their own
-            yield Advisor(accounts, LocalPredictor(model), calendar)
+            yield Advisor(accounts, LocalPredictor(model), calendar, priors)
     elif store or model:
         raise DuecastError("give --store and --model together, or neither for the real servers")
     else:
@@ -87,4 +95,4 @@ def open_advisor(settings: Settings, store: Path | None, model: Path | None) -> 
             closing(ServingModel(settings, cassandra)) as serving,
         ):
             cassandra.clock_day("")  # refuses a wrong zone at once
-            yield Advisor(cassandra, serving, calendar)
+            yield Advisor(cassandra, serving, calendar, priors)

@@ -1,5 +1,6 @@
 """Runs the API and the console."""
 
+import gc
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -26,6 +27,7 @@ def run_server(
     store: Path | None,
     model: Path | None,
     published_file: Path | None,
+    follow: bool,
     announce: Callable[[str], None],
 ) -> None:
     hosts = allowed_hosts(host, settings.api_token)
@@ -35,11 +37,13 @@ def run_server(
         advisor = resources.enter_context(open_advisor(settings, store, model))
         published = Published(Calendar(settings.zone), published_file, read_only=bool(store))
         resources.enter_context(closing(published))
-        if not store:
+        if follow and not store:
             resources.enter_context(following(settings, published))
         listener = resources.enter_context(listen(host, port))
+        server = http_server(make_app(advisor, published, hosts, settings.api_token))
+        gc.freeze()  # or each full collection walks all that was imported, and stalls requests
         announce(f"http://{url_host(host)}:{listener.getsockname()[1]}/")
-        http_server(make_app(advisor, published, hosts, settings.api_token)).run([listener])
+        server.run([listener])
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -16,7 +16,7 @@ def explain(
     store: StoreFile = None,
     model: ModelFolder = None,
     open_limit: Annotated[
-        int, typer.Option("--open", min=0, max=10_000, help="How many open transactions to show.")
+        int, typer.Option("--open", min=0, max=1000, help="How many open transactions to show.")
     ] = 20,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
@@ -47,6 +47,9 @@ def serve(
             "or, with --store, published.sqlite beside it."
         ),
     ] = None,
+    follow: Annotated[
+        bool, typer.Option(help="Read the output topics, for the console's book and history.")
+    ] = True,
 ) -> None:
     """Serve the HTTP API and the web console."""
     from duecast.api.server import run_server
@@ -57,4 +60,4 @@ def serve(
         typer.echo(f"The console is at {url} and the API is described at {url}openapi.json")
 
     configure_logs()
-    run_server(load_settings(), host, port, store, model, published, announce)
+    run_server(load_settings(), host, port, store, model, published, follow, announce)

@@ -47,7 +47,7 @@ export async function userPage(get, user_id) {
     tiles([
       ["Score", user.score],
       ["Status", user.status, user.status],
-      ["Open", owed.map(([currency, amount]) => h("div", {}, money(amount, currency)))],
+      ...owed.map(([code, amount]) => [code === "XXX" ? "Open" : `Open, ${code}`, number(amount, 2)]),
       ["Days past due", user.days_past_due],
       ["Next one over 30 days late", percent(user.p_late_30, 1)],
     ]),

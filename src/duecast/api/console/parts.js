@@ -54,7 +54,7 @@ export function table(rows, columns) {
 }
 
 const FEED_NOTES = {
-  none: "There is no file of published scores and warnings beside this store.",
+  none: "This server reads no published scores or warnings.",
   catching_up: "Still reading the published scores and warnings: newer ones are missing.",
   interrupted: "Kafka cannot be read: newer scores and warnings are missing.",
 };
