@@ -2,7 +2,11 @@
 
 from collections import defaultdict
 from contextlib import closing
+from datetime import datetime
+from decimal import Decimal
 from operator import attrgetter, itemgetter
+
+from msgspec import convert
 
 from duecast.core.calendar import Calendar, date_of
 from duecast.embedded import replay
@@ -18,6 +22,12 @@ from tests.faults.oracle import Expected, first_of_each_id
 # The shape of a batch moves the model's last digits, and so at times a score by one point.
 TOLERANCES = {"score": 1, "potential_risk": 1e-4, "actual_risk": 1e-9, "p_late_30": 1e-4}
 FIELDS = (*TOLERANCES, "open_amount", "other_open_amounts", "days_past_due", "status", "thin_file")
+TYPES = {
+    "as_of": datetime,
+    "settled_at": datetime | None,
+    "open_amount": Decimal,
+    "other_open_amounts": dict[str, Decimal],
+}
 by_user = itemgetter("user_id")
 
 
@@ -29,7 +39,7 @@ def compare(deployment, sent, model):
     right, right_store = _fault_free_run(accepted, model, settings, last_day)
 
     assert not deployment.read("dead-letter"), "there are dead letters"
-    records = {topic: deployment.read(topic) for topic in (SCORES, WARNINGS, OUTCOMES)}
+    records = {t: list(map(_typed, deployment.read(t))) for t in (SCORES, WARNINGS, OUTCOMES)}
     updates, warnings, outcomes = (grouped(each, by_user) for each in records.values())
     histories = grouped(accepted, attrgetter("user_id"))
     with closing(CassandraStore(settings)) as store, closing(right_store):
@@ -58,6 +68,11 @@ def compare(deployment, sent, model):
         "outputs": len(set(outputs)),
         "repeated outputs": len(outputs) - len(set(outputs)),
     }
+
+
+def _typed(record):
+    """The reader gives times and money as text."""
+    return record | {name: convert(record[name], TYPES[name]) for name in TYPES if name in record}
 
 
 class _Updates:
