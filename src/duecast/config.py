@@ -1,5 +1,6 @@
 """Settings, read from `DUECAST_*` environment variables. docs/settings.md describes each."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -7,6 +8,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
+from duecast.core.cohorts import Priors
 from duecast.core.warnings import Thresholds
 from duecast.errors import DuecastError
 
@@ -21,6 +23,7 @@ class Settings(BaseSettings):
     zone: ZoneInfo = ZoneInfo("UTC")
     warnings: Thresholds = Thresholds()
     fraud_budget: float = Field(default=0.005, gt=0, lt=1)
+    kickstart: Path | None = None
 
     kafka_servers: str = "127.0.0.1:9092"
     kafka_options: dict[str, ClientOption] = {}
@@ -59,6 +62,16 @@ class Settings(BaseSettings):
     buffer_megabytes: PositiveInt = 128
     cache_megabytes: PositiveInt = 640
     max_dead_letters: PositiveInt = 1000
+
+    @cached_property
+    def priors(self) -> Priors | None:
+        """Read at first use, so that the command that writes the file can run without it."""
+        if self.kickstart is None:
+            return None
+        try:
+            return Priors.from_json(self.kickstart.read_text("utf-8-sig"))
+        except (OSError, UnicodeError, DuecastError) as error:
+            raise DuecastError(f"DUECAST_KICKSTART names an unusable file: {error}") from None
 
 
 def load_settings() -> Settings:

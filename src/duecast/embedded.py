@@ -71,7 +71,7 @@ def final_scores(
 
     for books in _batches(map(fold, histories), settings.batch_records):
         yield from assess_books(
-            [each for each in books if each[1].habit.transactions], predictor, day
+            [each for each in books if each[1].habit.transactions], predictor, day, settings.priors
         )
 
 

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 FILES = ("predictions.csv", "metrics.json", "report.html")
 
 
-def result_files(out: Path, source: Path) -> list[Path]:
-    files = [out / name for name in FILES]
+def result_files(out: Path, source: Path, names: tuple[str, ...] = FILES) -> list[Path]:
+    files = [out / name for name in names]
     if out.exists() and not out.is_dir():
         raise DuecastError(f"{out} is a file: --out names a folder")
     if any(file.exists() and file.samefile(source) for file in files):

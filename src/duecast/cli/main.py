@@ -5,7 +5,22 @@ import sys
 
 import typer
 
-from duecast.cli import backtest, demo, operate, score, simulate, stack, stream, train
+from duecast.cli import (
+    backtest,
+    demo,
+    fraud,
+    kickstart,
+    models,
+    operate,
+    retrain,
+    score,
+    segment,
+    serve,
+    simulate,
+    stack,
+    stream,
+    train,
+)
 from duecast.errors import DuecastError
 
 app = typer.Typer(
@@ -19,17 +34,25 @@ for command in (
     demo.demo,
     score.score,
     train.train,
+    retrain.retrain,
+    retrain.monitor,
     backtest.backtest,
+    kickstart.kickstart,
+    segment.segment,
     simulate.simulate,
     stream.publish,
     stream.worker,
     stream.tail,
+    serve.explain,
+    serve.serve,
     operate.export,
     operate.erase,
     operate.repartition,
 ):
     app.command()(command)
 app.add_typer(stack.app, name="stack")
+app.add_typer(fraud.app, name="fraud")
+app.add_typer(models.app, name="model")
 app.add_typer(operate.dead_letters, name="dead-letters")
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from duecast.cli.kickstart import UsersEncoding, UsersId, UsersSheet, users_of
 from duecast.cli.options import date_option, reads_ledger
 from duecast.errors import DuecastError
 
@@ -21,10 +22,17 @@ def score(
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
     model: Annotated[Path | None, typer.Option(help="Default: train one first.")] = None,
     as_of: Annotated[date | None, date_option("Default: the ledger's last date.")] = None,
+    users: Annotated[
+        Path | None, typer.Option(help="Users' attributes, for DUECAST_KICKSTART's priors.")
+    ] = None,
+    users_id: UsersId = None,
+    users_sheet: UsersSheet = None,
+    users_encoding: UsersEncoding = "utf-8",
 ) -> None:
     """Score each user at the end of a day, with no servers."""
     import polars as pl
 
+    from duecast.analysis.users import with_attributes
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar, date_of, day_number
     from duecast.embedded import final_scores
@@ -35,6 +43,14 @@ def score(
     if out.exists() and out.samefile(source):
         raise DuecastError("--out names the ledger itself")
     settings = load_settings()
+    known = {}
+    if users and settings.priors:
+        names = settings.priors.attributes
+        known = users_of(ledger, users, names, out, users_id, users_sheet, users_encoding)
+    elif users:
+        raise DuecastError("--users needs DUECAST_KICKSTART to name a file of priors")
+    elif settings.priors:
+        typer.echo("duecast: with no --users, DUECAST_KICKSTART's priors are not used", err=True)
     calendar = Calendar(settings.zone)
     first, last = ledger.select(
         pl.min("created_at").alias("first"), pl.max_horizontal("created_at", "settled_at").max()
@@ -51,9 +67,10 @@ def score(
             model = Path(scratch, "model")
             train_model(events_by_user(ledger, end), end, calendar, model)
         predictor = LocalPredictor(model)
+    histories = with_attributes(events_by_user(ledger, end), known)
     rows = [
         {**row, "reasons": " ".join(f"{r['text']} (-{r['points']})" for r in row["reasons"])}
-        for row in final_scores(events_by_user(ledger, end), predictor, day, settings)
+        for row in final_scores(histories, predictor, day, settings)
     ]
     scores = pl.DataFrame(rows, schema_overrides={"open_amount": pl.Decimal(38, 4)})
     write_csv(scores.with_columns(pl.col(pl.Float64).round(6)).sort("user_id"), out)

@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS, WRITE_OFF_MEMORY_DAYS, ZERO, Debt
-from duecast.core.events import NO_CURRENCY, Event, Repayment, Transaction
+from duecast.core.events import MAX_ATTRIBUTES, NO_CURRENCY, Event, Repayment, Transaction
 from duecast.core.habit import Habit
 from duecast.core.tokens import History, pack_token
 
@@ -50,6 +50,7 @@ class Book(Struct, array_like=True, gc=False):
     # Debts closed at `moment`, and the history without them.
     tied: list[tuple[float, float, bytes, int]] = []
     history_before: History = field(default_factory=History)
+    attributes: dict[str, str] | None = None  # each one's newest value, until a first settlement
 
     def apply(self, event: Event, calendar: Calendar, voided: Container[str]) -> Debt | None:
         """Fold in the next event; `voided` names reversed repayments. Returns the debt touched."""
@@ -110,8 +111,11 @@ class Book(Struct, array_like=True, gc=False):
         comparable = transaction.currency == self.currency
         token = pack_token(utilization, float(amount) if comparable else 0, now, due_day, 0, 0)
         usual = self.habit.add(now, utilization, due_day - today, scale if comparable else 0)
-        if transaction.attributes:  # the log has them, and they can be large
-            transaction = structs.replace(transaction, attributes=None)
+        if newest := transaction.attributes:
+            if not self.history.count:
+                merged = (self.attributes or {}) | newest
+                self.attributes = merged if len(merged) <= MAX_ATTRIBUTES else newest
+            transaction = structs.replace(transaction, attributes=None)  # the log has them
         debt = Debt(transaction, now, due_day, scale, usual, token, amount)
 
         self.debts[transaction.transaction_id] = debt
@@ -148,6 +152,7 @@ class Book(Struct, array_like=True, gc=False):
 
     def _remember(self, debt: Debt, settled: float, delay: int) -> None:
         """Debts closed together enter the history in order of content, so ids sway no score."""
+        self.attributes = None
         tied, entry = self.tied, (settled, debt.created, debt.token, delay)
         if not 0 < len(tied) < MAX_TIED:
             tied.clear()

@@ -50,6 +50,8 @@ def assess(
     user_id: str, standing: Standing, curve_risk: float, p_late_30: float, model_version: str
 ) -> Assessment:
     potential = NEWCOMER_RISK if standing.thin_file else curve_risk
+    if standing.prior_score:
+        potential = risk_of(standing.prior_score)
     actual = min(standing.overdue_risk + standing.write_off_risk, 1.0)
     status = standing.status
     score = score_of(potential + actual, status == "default")

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from duecast.core.book import Book
+from duecast.core.cohorts import Priors
 from duecast.core.debt import DEFAULT_AFTER_DAYS, MAX_DELAY_DAYS, WRITE_OFF_MEMORY_DAYS, ZERO
 
 Status = Literal["current", "overdue", "default"]
@@ -22,6 +23,7 @@ class Standing(Struct, gc=False):
     currency: str
     open_amounts: dict[str, Decimal]
     wake_day: int  # the next day on which this changes with no event; 0 for never
+    prior_score: int | None = None  # of a thin file whose cohort is known
 
     @property
     def status(self) -> Status:
@@ -34,7 +36,7 @@ class Standing(Struct, gc=False):
         return self.open_amounts.get(self.currency, ZERO)
 
 
-def standing_of(book: Book, day: int) -> Standing:
+def standing_of(book: Book, day: int, priors: Priors | None = None) -> Standing:
     days_past_due, oldest, overdue_days, wake_day = 0, None, 0.0, 0
     for due_day, _, _, transaction_id in book.by_due_day:
         debt = book.debts[transaction_id]
@@ -71,4 +73,5 @@ def standing_of(book: Book, day: int) -> Standing:
         book.currency,
         open_amounts,
         wake_day,
+        priors.score(book.attributes) if priors and book.attributes else None,
     )

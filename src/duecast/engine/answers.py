@@ -121,6 +121,8 @@ class Draw(Shape):
     """Default: that of the user's newest transaction in this currency."""
     currency: Annotated[str, Field(pattern="^[A-Za-z]{3}$")] | None = None
     """Default: that of the user's first transaction."""
+    attributes: dict[str, str] | None = None
+    """As in transaction-created. They can name a newcomer's cohort."""
     max_p_late: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Asks for the largest amount whose chance of lateness stays under this."""
     late_days: Literal[5, 30] = 30

@@ -58,7 +58,7 @@ class Engine:
         """With `replay`, events move the clock. With a `saver`, scoring goes on during a save."""
         self._store, self._predictor, self._publisher = store, predictor, publisher
         self._settings, self._replay, self._saver = settings, replay, saver
-        self._shadow = shadow
+        self._shadow, self._priors = shadow, settings.priors
         self.fraud: FraudCheck | None = None  # may be changed between batches
         self.calendar = Calendar(settings.zone)
         self.cache = AccountCache(store, self.calendar, settings.cache_megabytes << 20)
@@ -194,7 +194,7 @@ class Engine:
         record, views = account.record, self._views
         outcomes = added.outcomes + account.advance(day)
         day = record.day
-        standing = standing_of(account.book, day)
+        standing = standing_of(account.book, day, self._priors)
 
         wake_day = standing.wake_day
         if hold_overdue and standing.days_past_due:

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from duecast.core.book import Book
+from duecast.core.cohorts import Priors
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.score import Assessment, assess
 from duecast.core.standing import standing_of
@@ -61,12 +62,12 @@ def estimate(predictor: Predictor, views: Sequence[View]) -> Estimates:
 
 
 def assess_books(
-    books: Sequence[tuple[str, Book]], predictor: Predictor, day: int
+    books: Sequence[tuple[str, Book]], predictor: Predictor, day: int, priors: Priors | None = None
 ) -> list[Assessment]:
     """Score users on a day, changing nothing."""
     if not books:
         return []
-    standings = [standing_of(book, day) for _, book in books]
+    standings = [standing_of(book, day, priors) for _, book in books]
     views = [view_of(book, each.now) for (_, book), each in zip(books, standings, strict=True)]
     curve_risk, p_late_30, _, model_version = estimate(predictor, views)
     return [

@@ -11,6 +11,7 @@ from msgspec import msgpack
 from duecast.core.account import Account
 from duecast.core.book import Book
 from duecast.core.calendar import Calendar, date_of
+from duecast.core.cohorts import Priors
 from duecast.core.score import Assessment
 from duecast.core.standing import standing_of
 from duecast.core.tokens import OUTPUT_COLUMNS
@@ -43,6 +44,7 @@ class Subject:
     day: int
     now: datetime  # when a transaction or repayment that is being considered would happen
     is_live: bool
+    priors: Priors | None
 
     @property
     def dated(self) -> dict[str, Any]:
@@ -52,7 +54,8 @@ class Subject:
         return _decode_book(msgpack.encode(self.account.book))
 
     def assess(self, books: Sequence[Book], predictor: Predictor) -> list[Assessment]:
-        return assess_books([(self.account.user_id, book) for book in books], predictor, self.day)
+        named = [(self.account.user_id, book) for book in books]
+        return assess_books(named, predictor, self.day, self.priors)
 
     def score(self, book: Book, assessment: Assessment) -> Score:
         amounts = standing_of(book, self.day).open_amounts
@@ -61,7 +64,11 @@ class Subject:
 
 
 def load_subject(
-    store: ClockedStore, user_id: str, calendar: Calendar, may_be_new: bool = False
+    store: ClockedStore,
+    user_id: str,
+    calendar: Calendar,
+    priors: Priors | None,
+    may_be_new: bool = False,
 ) -> Subject:
     """Now is the worker's own day: any later one would count days whose repayments are unread."""
     account = load_account(store, user_id, calendar) or Account(user_id, calendar)
@@ -75,7 +82,7 @@ def load_subject(
     now = wall_time if day == today else calendar.start(day) + timedelta(hours=12)
     # After the last event, since transactions of one moment do not see each other.
     now = max(now, account.last[0] + timedelta(milliseconds=1))
-    return Subject(account, day, now, day >= today)
+    return Subject(account, day, now, day >= today, priors)
 
 
 def current_score(subject: Subject, predictor: Predictor) -> Score:

@@ -31,7 +31,14 @@ def what_if(subject: Subject, draw: Draw, predictor: Predictor) -> WhatIf:
     limit = _last_limit(account, currency) if draw.credit_limit is None else draw.credit_limit
     due_at = subject.now.astimezone(account.calendar.zone) + timedelta(days=draw.terms_days)
     transaction = Transaction(
-        uuid4().hex, account.user_id, subject.now, draw.amount, currency, due_at, limit
+        uuid4().hex,
+        account.user_id,
+        subject.now,
+        draw.amount,
+        currency,
+        due_at,
+        limit,
+        draw.attributes,
     )
     debt = book.apply(transaction, account.calendar, voided=())
     assert debt is not None
