@@ -26,7 +26,8 @@ class FraudConfig:
     history_dropout: float = 0.5
 
     max_examples: int = 80_000  # of each class
-    updates: int = 1_200
+    updates: int = 600
+    head_updates: int = 1_500
     learning_rate: float = 4e-3
     encoder_learning_rate: float = 4e-4
     weight_decay: float = 0.1

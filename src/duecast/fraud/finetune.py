@@ -1,23 +1,27 @@
 """Fits a copy of the encoder and a risk head to one business's labels."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
+from sklearn.tree import DecisionTreeClassifier
 from torch import Tensor, nn
 
 from duecast.fraud.config import FraudConfig
 from duecast.fraud.encoder import HistoryEncoder
 from duecast.fraud.examples import Examples, Labelled, Report
-from duecast.fraud.network import FraudModel
+from duecast.fraud.network import AMOUNT_QUANTILES, AMOUNT_STEPS, FraudModel
 from duecast.fraud.optimise import Descent, tensors_of, updates_for
 from duecast.fraud.view import FraudView
 
 FRAUDS_PER_BATCH, HONEST_PER_BATCH = 32, 224
-CHECKPOINTS = 6
+SCORED_PER_BATCH = 128
+CHECKPOINTS = 4
 CPU = torch.device("cpu")
 
 
@@ -29,7 +33,7 @@ def in_batches(
     with torch.no_grad():
         parts = [
             compute(*tensors_of([views[row] for row in rows.tolist()], device)).cpu()
-            for rows in order.split(128)
+            for rows in order.split(SCORED_PER_BATCH)
         ]
     return torch.cat(parts)[order.argsort()].numpy()
 
@@ -45,42 +49,116 @@ def finetune(
     device: torch.device,
     report: Report,
 ) -> FraudModel:
-    """The checkpoint with the best validation average precision, calibrated. None: from scratch."""
+    """Fits a copy of `encoder`, or with None a new one, then the head alone, then calibrates."""
     training, validation = data.training, data.validation
     model = FraudModel(config, len(data.fields))
     if encoder:
         model.encoder.load_state_dict(encoder.state_dict())
     model.is_category[: len(data.fields)] = torch.tensor(data.is_category)
-    drawn = torch.multinomial(torch.tensor(training.weights), 100_000, replacement=True)
-    model.fit_amounts(torch.tensor([view.events[0, 0] for view in training.views])[drawn])
+    _fit_amounts(model, training)
     model.to(device)
+    trainer = _Trainer(model, data, config, report)
 
-    frauds, honest = (training.where(training.is_fraud == kind).views for kind in (True, False))
-    shared: list[Tensor] = list(model.encoder.parameters())
-    own: list[Tensor] = [each for each in model.parameters() if all(each is not s for s in shared)]
-    updates = updates_for(len(training.views), FRAUDS_PER_BATCH + HONEST_PER_BATCH, config.updates)
-    groups = [(shared, config.encoder_learning_rate), (own, config.learning_rate)]
-    descent = Descent(groups, updates, config.weight_decay)
-
-    best, best_precision = model, -1.0
-    for update in range(1, updates + 1):
-        batch = _draw(frauds, FRAUDS_PER_BATCH) + _draw(honest, HONEST_PER_BATCH)
-        logits = model.train().logits(*tensors_of(batch, device))
-        missed = nn.functional.softplus(-logits[:FRAUDS_PER_BATCH]).mean()
-        accused = nn.functional.softplus(logits[FRAUDS_PER_BATCH:]).mean()
-        descent.step((missed + accused) / 2)
-        if update * CHECKPOINTS % updates < CHECKPOINTS:
-            scores = in_batches(model.eval().logits, validation.views, device)
-            precision = average_precision(validation, scores)
-            report(f"update {update} of {updates}: validation average precision {precision:.3f}")
-            if precision > best_precision:
-                best, best_precision, best_scores = copy.deepcopy(model), precision, scores
-    best.cpu().calibration.copy_(_calibration(validation, best_scores))
-    return best
+    trainer.run(
+        "whole model",
+        lambda rows: model.logits(*tensors_of([training.views[row] for row in rows], device)),
+        lambda: in_batches(model.logits, validation.views, device),
+        config.updates,
+        odds_against=1,
+    )
+    # A balanced loss is nearly blind to the order among the riskiest, where the budget is spent.
+    # With the encoder fixed, further updates at the true odds are cheap.
+    seen, held = (_read_all(model, part.views, device) for part in (training, validation))
+    logits = trainer.run(
+        "head",
+        lambda rows: model.judge(*(each[rows] for each in seen)),
+        lambda: model.judge(*held).cpu().numpy(),
+        config.head_updates,
+        odds_against=1 / np.average(training.is_fraud, weights=training.weights) - 1,
+    )
+    model.cpu().calibration.copy_(_calibration(validation, logits))
+    return model
 
 
-def _draw(views: list[FraudView], count: int) -> list[FraudView]:
-    return [views[row] for row in torch.randint(len(views), (count,)).tolist()]
+@dataclass
+class _Trainer:
+    model: FraudModel
+    data: Labelled
+    config: FraudConfig
+    report: Report
+
+    def run(
+        self,
+        stage: str,
+        logits_of: Callable[[list[int]], Tensor],
+        validation_logits: Callable[[], NDArray[np.float32]],
+        most_updates: int,
+        odds_against: float,
+    ) -> NDArray[np.float32]:
+        """Leaves the checkpoint with the best validation average precision, and gives its logits.
+
+        Honest payments together weigh `odds_against` times as much as the frauds.
+        """
+        model, config, labels = self.model, self.config, torch.tensor(self.data.training.is_fraud)
+        frauds, honest = labels.nonzero()[:, 0], (~labels).nonzero()[:, 0]
+        named = list(model.named_parameters())
+        groups: list[tuple[list[Tensor], float]] = [
+            ([each for name, each in named if name.startswith("encoder.") == shared], rate)
+            for shared, rate in (
+                (True, config.encoder_learning_rate),
+                (False, config.learning_rate),
+            )
+        ]
+        updates = updates_for(len(labels), FRAUDS_PER_BATCH + HONEST_PER_BATCH, most_updates)
+        descent, best_precision = Descent(groups, updates, config.weight_decay), -1.0
+
+        for update in range(1, updates + 1):
+            model.train()
+            rows = _draw(frauds, FRAUDS_PER_BATCH) + _draw(honest, HONEST_PER_BATCH)
+            logits = logits_of(rows) - math.log(odds_against)
+            missed = nn.functional.softplus(-logits[:FRAUDS_PER_BATCH]).mean()
+            accused = nn.functional.softplus(logits[FRAUDS_PER_BATCH:]).mean()
+            descent.step((missed + odds_against * accused) / 2)
+            if update * CHECKPOINTS % updates < CHECKPOINTS:
+                model.eval()
+                with torch.no_grad():
+                    scores = validation_logits()
+                precision = average_precision(self.data.validation, scores)
+                self.report(
+                    f"{stage}, update {update} of {updates}: "
+                    f"validation average precision {precision:.3f}"
+                )
+                if precision > best_precision:
+                    best_precision, best_scores = precision, scores
+                    best_state = copy.deepcopy(model.state_dict())
+        model.load_state_dict(best_state)
+        return best_scores
+
+
+def _read_all(model: FraudModel, views: list[FraudView], device: torch.device) -> list[Tensor]:
+    with torch.no_grad():
+        parts = [
+            model.read(*tensors_of(views[start : start + SCORED_PER_BATCH], device))
+            for start in range(0, len(views), SCORED_PER_BATCH)
+        ]
+    return [torch.cat(columns) for columns in zip(*parts, strict=True)]
+
+
+def _fit_amounts(model: FraudModel, training: Examples) -> None:
+    """Smooth features across the usual amounts, and steps where the risk changes abruptly."""
+    amounts, weights = np.array([view.events[0, 0] for view in training.views]), training.weights
+    model.encoder.scale.fit(torch.tensor(amounts))
+    knots = np.quantile(amounts, AMOUNT_QUANTILES, weights=weights, method="inverted_cdf")
+    model.amount_knots.copy_(torch.tensor(knots))
+    stumps = DecisionTreeClassifier(
+        max_leaf_nodes=AMOUNT_STEPS + 1, min_samples_leaf=20, random_state=0
+    ).fit(amounts[:, None], training.is_fraud, weights)
+    steps = stumps.tree_.threshold[stumps.tree_.feature == 0]
+    model.amount_steps[: len(steps)] = torch.tensor(steps)
+
+
+def _draw(rows: Tensor, count: int) -> list[int]:
+    return rows[torch.randint(len(rows), (count,))].tolist()
 
 
 def _calibration(examples: Examples, logits: NDArray[np.float32]) -> Tensor:

@@ -9,6 +9,7 @@ from duecast.fraud.reports import COUNT_DAYS, LISTED_REPORTS, REPORT_COLUMNS
 
 AMOUNT_QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.85, 0.93, 0.97, 0.985, 0.993, 0.996, 0.998, 0.999, 1)
 AGE_KNOTS_DAYS = (0, 1, 3, 7, 11, 15, 19, 23, 27, 35, 45, 60)
+AMOUNT_STEPS = 4
 REPORT_WIDTH = 16
 
 
@@ -18,7 +19,7 @@ def ramps(values: Tensor, knots: Tensor) -> Tensor:
 
 
 def payment_against_history(events: Tensor, codes: Tensor, lengths: Tensor) -> Tensor:
-    """[B, 13 + 3 F]: the user's pace, and how usual the payment's amount and attributes are."""
+    """[B, 17 + 3 F]: the user's pace, and how usual the payment's amount and attributes are."""
     position = torch.arange(events.size(1), device=events.device)
     earlier = ((position > 0) & (position <= lengths)).float()
     amounts, ages = events[:, :, 0], events[:, :, 1]
@@ -28,13 +29,15 @@ def payment_against_history(events: Tensor, codes: Tensor, lengths: Tensor) -> T
     means = (within @ amounts[:, :, None])[:, :, 0] / counts.clamp(min=1)
     ratios = (amount.log1p() - means.log1p()).clamp(-3, 3) * (counts > 0)
     excess = (ratios[:, -2:].exp() - 1).clamp(0, 5)
+    usual = means[:, -1:] + 1
+    peaks = ((within[:, 1:] * amounts[:, None]).amax(-1) / usual).clamp(max=10) / 3
     since_last = log_age((ages + (1 - earlier) * 1000).amin(1, keepdim=True))
 
     same = (codes == codes[:, :1]).float()
     uses, recent_uses = (within[:, -1:] @ same)[:, 0], (within[:, 1:2] @ same)[:, 0]
     others = counts[:, 1:2] - recent_uses
     attributes = [(uses > 0).float(), others.log1p() / 2, (codes[:, 0] == 0).float()]
-    return torch.cat([counts.log1p() / 2, ratios, excess, since_last] + attributes, -1)  # noqa: RUF005
+    return torch.cat([counts.log1p() / 2, ratios, excess, peaks, since_last] + attributes, -1)  # noqa: RUF005
 
 
 class ReportReader(nn.Module):
@@ -66,6 +69,7 @@ class ReportReader(nn.Module):
 
 class FraudModel(nn.Module):
     amount_knots: Tensor
+    amount_steps: Tensor
     calibration: Tensor
     is_category: Tensor
 
@@ -76,9 +80,10 @@ class FraudModel(nn.Module):
         self.categories = HashProjection(256, config.head_width)
         self.reports = ReportReader(1 + fields)
         self.register_buffer("amount_knots", torch.zeros(len(AMOUNT_QUANTILES)))
+        self.register_buffer("amount_steps", torch.zeros(AMOUNT_STEPS))
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))  # slope and intercept
         self.register_buffer("is_category", torch.zeros(max(fields, 1), dtype=torch.int32))
-        payment = len(AMOUNT_QUANTILES) + 13 + 3 * max(fields, 1)
+        payment = len(AMOUNT_QUANTILES) + AMOUNT_STEPS + 17 + 3 * max(fields, 1)
         width = config.head_width
         self.mix = nn.Linear(config.encoder.width + payment + self.reports.width, width)
         self.head = nn.Sequential(
@@ -86,26 +91,32 @@ class FraudModel(nn.Module):
             nn.Linear(width, 1),
         )  # fmt: skip
 
-    def fit_amounts(self, amounts: Tensor) -> None:
-        self.encoder.scale.fit(amounts)
-        self.amount_knots.copy_(amounts.quantile(torch.tensor(AMOUNT_QUANTILES)))
-
-    def logits(self, events: Tensor, codes: Tensor, lengths: Tensor, reports: Tensor) -> Tensor:
-        """[B], as if both classes were equally common."""
+    def read(self, events: Tensor, codes: Tensor, lengths: Tensor, reports: Tensor) -> list[Tensor]:
+        """The arguments of `judge`. They are small, and fixed once the encoder is."""
+        amount = events[:, 0, :1]
+        payment = [
+            self.encoder.scale(amount),
+            ramps(amount[:, 0], self.amount_knots) * 2 - 1,
+            (amount > self.amount_steps).float() * 2,
+            payment_against_history(events, codes, lengths),
+        ]
         history = self.encoder(events, codes, lengths)
+        categories = codes[:, 0] * self.is_category
+        return [history, torch.cat(payment, -1), categories, reports * float(self.use_reports)]
+
+    def judge(
+        self, history: Tensor, payment: Tensor, categories: Tensor, reports: Tensor
+    ) -> Tensor:
+        """[B] logits, as if both classes were equally common."""
         if self.training:  # else a history serves as a name by which to recall its label
             history = history * (torch.rand_like(history[:, :1]) >= self.history_dropout)
-        amount = events[:, 0, 0]
-        features = [
-            history,
-            self.encoder.scale(amount)[:, None],
-            ramps(amount, self.amount_knots) * 2 - 1,
-            payment_against_history(events, codes, lengths),
-            self.reports(reports * float(self.use_reports), self.amount_knots),
-        ]
-        mixed = self.mix(torch.cat(features, -1)) + self.categories(codes[:, 0] * self.is_category)
-        logits: Tensor = self.head(mixed)
+        features = torch.cat([history, payment, self.reports(reports, self.amount_knots)], -1)
+        logits: Tensor = self.head(self.mix(features) + self.categories(categories))
         return logits[:, 0]
+
+    def logits(self, events: Tensor, codes: Tensor, lengths: Tensor, reports: Tensor) -> Tensor:
+        history, payment, categories, reports = self.read(events, codes, lengths, reports)
+        return self.judge(history, payment, categories, reports)
 
     def forward(self, events: Tensor, codes: Tensor, lengths: Tensor, reports: Tensor) -> Tensor:
         """[B, 1]: the probability that each payment will be reported as fraud."""
