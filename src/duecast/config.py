@@ -22,6 +22,7 @@ class Settings(BaseSettings):
 
     zone: ZoneInfo = ZoneInfo("UTC")
     warnings: Thresholds = Thresholds()
+    reasons: bool = True
     fraud_budget: float = Field(default=0.005, gt=0, lt=1)
     kickstart: Path | None = None
 

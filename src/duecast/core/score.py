@@ -1,5 +1,6 @@
 """The credit score (Eq. 12 to 17) and the reasons that it is not higher."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import TypedDict
 
@@ -8,6 +9,7 @@ from duecast.core.standing import Standing, Status
 
 DEFAULT_CAP = 300
 NEWCOMER_SCORE = 500
+NO_SUCH_CAUSE = -1.0
 
 
 class Reason(TypedDict):
@@ -47,8 +49,12 @@ NEWCOMER_RISK = risk_of(NEWCOMER_SCORE)
 
 
 def assess(
-    user_id: str, standing: Standing, curve_risk: float, p_late_30: float, model_version: str
+    user_id: str, standing: Standing, outlook: Sequence[float], model_version: str
 ) -> Assessment:
+    """`outlook` is the model's part: Eq. 12, `p_late_30` and, if reasons are wanted, Eq. 12 for
+    each of the two `core.counterfactuals`.
+    """
+    curve_risk, p_late_30, *without = outlook
     potential = NEWCOMER_RISK if standing.thin_file else curve_risk
     if standing.prior_score:
         potential = risk_of(standing.prior_score)
@@ -66,27 +72,40 @@ def assess(
         "days_past_due": standing.days_past_due,
         "status": status,
         "thin_file": standing.thin_file,
-        "reasons": _reasons(standing, potential, score),
+        "reasons": _reasons(standing, potential, score, *without) if without else [],
         "model_version": model_version,
     }
 
 
-def _reasons(standing: Standing, potential: float, score: int) -> list[Reason]:
-    """Each cause with the points that the score gains without it, the costliest first."""
+def _reasons(
+    standing: Standing, potential: float, score: int, history_risk: float, overdue_risk: float
+) -> list[Reason]:
+    """Each cause with the points that the score would gain without it, the costliest first."""
     overdue, written_off = standing.overdue_risk, standing.write_off_risk
-    long_overdue = standing.days_past_due > DEFAULT_AFTER_DAYS
-    without_potential = score_of(overdue + written_off, long_overdue or standing.written_off)
-    if standing.thin_file:
-        causes = [("no_history", "No transaction has been repaid yet.", without_potential)]
-    else:
-        causes = [("late_history", "The record points to late repayment.", without_potential)]
-    if days := standing.days_past_due:
+    days, causes = standing.days_past_due, []
+    long_overdue = days > DEFAULT_AFTER_DAYS
+    if history_risk != NO_SUCH_CAUSE:
+        without = score_of(
+            history_risk + overdue + written_off, long_overdue or standing.written_off
+        )
+        if standing.thin_file:
+            causes.append(("no_history", "No transaction has been repaid yet.", without))
+        else:
+            causes.append(("late_history", "Earlier transactions were repaid late.", without))
+
+    all_paid = score_of(potential if overdue_risk == NO_SUCH_CAUSE else overdue_risk)
+    if days:
         text = f"A payment is {days} day{'s' * (days > 1)} past due."
-        causes.append(("past_due", text, score_of(potential + written_off, standing.written_off)))
+        without = score_of(potential + written_off, True) if standing.written_off else all_paid
+        causes.append(("past_due", text, without))
     if standing.written_off:
-        text = "A debt was written off in the past year."
-        causes.append(("written_off", text, score_of(potential + overdue, long_overdue)))
-    causes.sort(key=lambda cause: -cause[2])
+        without = score_of(potential + overdue, long_overdue) if days else all_paid
+        causes.append(("written_off", "A debt was written off in the past year.", without))
+        if days:  # either one may hold the score at the cap, and hide what the other costs
+            causes.append(("unpaid_debts", "Debts are both written off and past due.", all_paid))
+
+    if len(causes) > 1:
+        causes.sort(key=lambda cause: -cause[2])
     return [
         {"code": code, "text": text, "points": without - score}
         for code, text, without in causes

@@ -26,20 +26,18 @@ def decide(
 ) -> dict[OutputTopic, list[Output]]:
     """Also records each forecast and warning in its account."""
     scores, warnings, outcomes = [], [], []
-    curve_risk, usual_p_late_30, drawn_delays, model_version = estimates
+    outlooks, drawn_delays, model_version = estimates
     for step in steps:
         account, standing, index = step.account, step.standing, step.view_index
         watch = account.record.watch
-        assessment = assess(
-            account.user_id, standing, curve_risk[index], usual_p_late_30[index], model_version
-        )
+        assessment = assess(account.user_id, standing, outlooks[index], model_version)
         changes = watch.score(assessment["score"], step.day, limits)
         if standing.days_past_due or watch.active:
             changes += watch.past_due(standing, limits, step.hold_overdue)
 
         forecast = None
         if step.drawn:
-            mean_days, mean_log, median, late_5, late_30 = drawn_delays[step.drawn_view_index][:5]
+            mean_days, mean_log, median, late_5, late_30 = drawn_delays[step.drawn_view_index]
             forecast = Forecast(mean_days, mean_log, median, late_5, late_30, model_version)
             if shadows:
                 forecast.shadow = shadows[step.drawn_view_index]

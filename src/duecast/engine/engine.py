@@ -248,7 +248,7 @@ class Engine:
         steps, views, self._steps, self._views = self._steps, self._views, [], []
         if steps:
             with self._timed("predict"):
-                estimates = estimate(self._predictor, views)
+                estimates = estimate(self._predictor, views, self._settings.reasons)
             shadows = self._ask_shadow(steps, views)
             verdicts = []
             if self.fraud:

@@ -5,13 +5,24 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from duecast.core import counterfactuals
 from duecast.core.book import Book
 from duecast.core.cohorts import Priors
+from duecast.core.counterfactuals import counterfactuals_of
 from duecast.core.debt import MAX_DELAY_DAYS
-from duecast.core.score import Assessment, assess
+from duecast.core.score import NO_SUCH_CAUSE, Assessment, assess
 from duecast.core.standing import standing_of
 from duecast.core.tokens import OUTPUT_COLUMNS
-from duecast.core.view import CURVE_WEIGHTS, DRAWN, USUAL, Floats, View, stack_views, view_of
+from duecast.core.view import (
+    CURVE_WEIGHTS,
+    DRAWN,
+    USUAL,
+    Floats,
+    ModelInputs,
+    View,
+    stack_views,
+    view_of,
+)
 from duecast.engine.ports import Predictor
 from duecast.errors import DuecastError
 
@@ -25,10 +36,13 @@ Batch = TypeVar("Batch")
 class Estimates(NamedTuple):
     """One entry for each view."""
 
-    curve_risk: list[float]  # Eq. 12
-    usual_p_late_30: list[float]
+    outlooks: list[list[float]]  # as `core.score.assess` takes them
     drawn: list[list[float]]  # OUTPUT_COLUMNS
     model_version: str
+
+    @property
+    def curve_risk(self) -> list[float]:
+        return [outlook[0] for outlook in self.outlooks]
 
 
 def in_batches_by_length(
@@ -49,16 +63,31 @@ def in_batches_by_length(
     return rows
 
 
-def estimate(predictor: Predictor, views: Sequence[View]) -> Estimates:
+def estimate(predictor: Predictor, views: Sequence[View], reasons: bool = False) -> Estimates:
+    def predict(batches: Sequence[ModelInputs]) -> list[Floats]:
+        supposed = [counterfactuals_of(batch) for batch in batches] if reasons else []
+        asked = [each.inputs for each in supposed if len(each.inputs.tokens)]
+        answers = iter(predictor.predict([*batches, *asked]))
+        tables = [_summary(next(answers), reasons) for _ in batches]
+        for table, (inputs, history_rows, overdue_rows) in zip(tables, supposed, strict=False):
+            if len(inputs.tokens):
+                risks = next(answers)[:, :, MEAN_DAYS] @ counterfactuals.WEIGHTS / MAX_DELAY_DAYS
+                table[history_rows, -2], table[overdue_rows, -1] = np.split(
+                    risks, [len(history_rows)]
+                )
+        return tables
+
     lengths = [len(tokens) for tokens, _ in views]
-    delays = in_batches_by_length(views, lengths, stack_views, predictor.predict)
+    table = in_batches_by_length(views, lengths, stack_views, predict)
+    drawn, outlooks = np.split(table, [len(OUTPUT_COLUMNS)], axis=1)
+    return Estimates(outlooks.tolist(), drawn.tolist(), predictor.model_version)
+
+
+def _summary(delays: Floats, reasons: bool) -> Floats:
+    """For each view, the drawn transaction's outputs and then the user's outlook."""
     curve_risk = delays[:, :USUAL, MEAN_DAYS] @ CURVE_WEIGHTS / MAX_DELAY_DAYS
-    return Estimates(
-        curve_risk.tolist(),
-        delays[:, USUAL, P_LATE_30].tolist(),
-        delays[:, DRAWN].tolist(),
-        predictor.model_version,
-    )
+    causes = np.full((len(delays), 2 * reasons), NO_SUCH_CAUSE)
+    return np.column_stack([delays[:, DRAWN], curve_risk, delays[:, USUAL, P_LATE_30], causes])
 
 
 def assess_books(
@@ -69,8 +98,8 @@ def assess_books(
         return []
     standings = [standing_of(book, day, priors) for _, book in books]
     views = [view_of(book, each.now) for (_, book), each in zip(books, standings, strict=True)]
-    curve_risk, p_late_30, _, model_version = estimate(predictor, views)
+    outlooks, _, model_version = estimate(predictor, views, reasons=True)
     return [
-        assess(user_id, standings[index], curve_risk[index], p_late_30[index], model_version)
+        assess(user_id, standings[index], outlooks[index], model_version)
         for index, (user_id, _) in enumerate(books)
     ]

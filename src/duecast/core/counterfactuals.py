@@ -1,0 +1,51 @@
+"""The same users with one cause of risk taken away, so that the model can price each cause."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from duecast.core.tokens import CONTEXT_COLUMNS, TOKEN_COLUMNS
+from duecast.core.view import CURVE_NODES, USUAL, ModelInputs
+
+# Reasons need be only nearly right, and with the cause gone the curve is flatter.
+NODES, WEIGHTS = 0.5 + np.array([-1, 1]) / 12**0.5, np.array([0.5, 0.5])  # Gauss-Legendre
+
+DUE_DAY, SETTLED, DELAY = map(TOKEN_COLUMNS.index, ("due_day", "settled", "delay"))
+NOW, SETTLED_COUNT = map(CONTEXT_COLUMNS.index, ("now", "settled_count"))
+
+
+class Counterfactuals(NamedTuple):
+    """`inputs` has a row for each of `history_rows`, then for each of `overdue_rows`."""
+
+    inputs: ModelInputs
+    history_rows: NDArray[np.intp]  # every repayment made on time; for a newcomer, one made
+    overdue_rows: NDArray[np.intp]  # all that is overdue paid on its due day
+
+
+def counterfactuals_of(batch: ModelInputs) -> Counterfactuals:
+    due_day, settled, delay = (batch.tokens[:, :, column] for column in (DUE_DAY, SETTLED, DELAY))
+    overdue = (settled == 0) & (due_day > 0) & (due_day < np.floor(batch.context[:, NOW, None]))
+    has_overdue, is_new = overdue.any(1), batch.context[:, SETTLED_COUNT] == 0
+    history_rows = np.flatnonzero((delay > 0).any(1) | (is_new & ~has_overdue))
+    overdue_rows = np.flatnonzero(has_overdue)
+    rows, split = np.concatenate([history_rows, overdue_rows]), len(history_rows)
+    tokens, lengths, context, candidates = (array[rows] for array in batch)
+
+    punctual = tokens[:split]
+    days_late = np.maximum(punctual[:, :, DELAY], 0)
+    punctual[:, :, SETTLED] -= days_late
+    punctual[:, :, DELAY] -= days_late
+
+    utilization, amount, terms, _ = candidates[:, USUAL].T
+    new, now = np.flatnonzero(is_new[history_rows]), context[:, NOW]
+    first = [utilization, amount, now - terms, np.floor(now), now, np.zeros_like(now)]
+    tokens[new, 0], lengths[new], context[new, SETTLED_COUNT] = np.column_stack(first)[new], 1, 1
+
+    paid = overdue[overdue_rows]
+    tokens[split:, :, SETTLED] += paid * (tokens[split:, :, DUE_DAY] + 0.5)
+    context[split:, SETTLED_COUNT] += paid.sum(1)
+
+    curve = candidates[:, : len(NODES)].copy()
+    curve[:, :, :2] *= (NODES / CURVE_NODES[: len(NODES)])[:, None]  # utilization and amount
+    return Counterfactuals(ModelInputs(tokens, lengths, context, curve), history_rows, overdue_rows)
