@@ -66,7 +66,9 @@ def _users(
     calendar: Calendar,
     day: int,
 ) -> tuple[pl.DataFrame, Floats]:
-    histories, rows, states = events_by_user(ledger), [], []
+    histories = events_by_user(ledger)
+    rows: list[dict[str, Any]] = []
+    states: list[Floats] = []
     while True:
         books = []
         for events in islice(histories, USERS_AT_ONCE):

@@ -29,8 +29,8 @@ class _File(_Header, forbid_unknown_fields=True):
 
 
 def cohort_key(values: Sequence[str]) -> tuple[str, ...]:
-    """Case, padding and the encoding of accents make no difference."""
-    return tuple(normalize("NFC", value).strip().casefold() for value in values)
+    """Case, padding and the encoding of letters make no difference."""
+    return tuple(normalize("NFKC", value).strip().casefold() for value in values)
 
 
 class Priors:
