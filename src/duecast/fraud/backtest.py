@@ -130,7 +130,7 @@ def _chunks(views: Iterator[FraudView]) -> Iterator[list[FraudView]]:
 def _score(
     model_folder: Path, others: Mapping[Hashable, Scorer], views: list[FraudView]
 ) -> dict[Hashable, Column]:
-    scorers = {PRODUCT: LocalFraudPredictor(model_folder).model, **others}
+    scorers: dict[Hashable, Scorer] = {PRODUCT: LocalFraudPredictor(model_folder).model, **others}
     return {name: in_batches(scorer, views)[:, 0] for name, scorer in scorers.items()}
 
 
@@ -149,11 +149,11 @@ def _calibration(is_fraud: Column, scores: Column) -> list[dict[str, float]]:
 def _ablations(
     scores: Mapping[Hashable, Column], is_fraud: Column, budget: float
 ) -> list[dict[str, Any]]:
-    runs = defaultdict(list)
+    runs: defaultdict[tuple[str, float], list[list[float]]] = defaultdict(list)
     for trial, values in scores.items():
         if isinstance(trial, Trial) and is_fraud.any():
             precision = average_precision_score(is_fraud, values)
-            runs[trial[:2]].append((precision, _recall(caught_at(budget, values), is_fraud)))
+            runs[trial[:2]].append([precision, caught_at(budget, values)[is_fraud].mean()])
     return [
         {"method": method, "label_share": share}
         | {

@@ -77,8 +77,8 @@ class ClsLayer(nn.Module):
         weights = scores.softmax(-1)  # [B, heads, 1 + L]
         count = -(weights[:, :, :1] + 1e-6).log() / 5
         cls = cls + self.output(torch.cat([weights[:, :, 1:] @ tokens, count], -1).flatten(1))
-        mixed: Tensor = self.feed_forward(cls)
-        return cls + mixed
+        mixed: Tensor = cls + self.feed_forward(cls)
+        return mixed
 
 
 class HistoryEncoder(nn.Module):

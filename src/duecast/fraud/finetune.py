@@ -20,6 +20,7 @@ from duecast.fraud.optimise import Descent, tensors_of, updates_for
 from duecast.fraud.view import FraudView
 
 FRAUDS_PER_BATCH, HONEST_PER_BATCH = 32, 224
+MODEL_PASSES, HEAD_PASSES = 8, 40  # over the frauds
 SCORED_PER_BATCH = 128
 CHECKPOINTS = 4
 CPU = torch.device("cpu")
@@ -57,13 +58,13 @@ def finetune(
     model.is_category[: len(data.fields)] = torch.tensor(data.is_category)
     _fit_amounts(model, training)
     model.to(device)
-    trainer = _Trainer(model, data, config, report)
+    trainer, frauds = _Trainer(model, data, config, report), int(training.is_fraud.sum())
 
     trainer.run(
         "whole model",
         lambda rows: model.logits(*tensors_of([training.views[row] for row in rows], device)),
         lambda: in_batches(model.logits, validation.views, device),
-        config.updates,
+        updates_for(frauds, FRAUDS_PER_BATCH, MODEL_PASSES, config.updates),
         odds_against=1,
     )
     # A balanced loss is nearly blind to the order among the riskiest, where the budget is spent.
@@ -73,7 +74,7 @@ def finetune(
         "head",
         lambda rows: model.judge(*(each[rows] for each in seen)),
         lambda: model.judge(*held).cpu().numpy(),
-        config.head_updates,
+        updates_for(frauds, FRAUDS_PER_BATCH, HEAD_PASSES, config.head_updates),
         odds_against=1 / np.average(training.is_fraud, weights=training.weights) - 1,
     )
     model.cpu().calibration.copy_(_calibration(validation, logits))
@@ -92,7 +93,7 @@ class _Trainer:
         stage: str,
         logits_of: Callable[[list[int]], Tensor],
         validation_logits: Callable[[], NDArray[np.float32]],
-        most_updates: int,
+        updates: int,
         odds_against: float,
     ) -> NDArray[np.float32]:
         """Leaves the checkpoint with the best validation average precision, and gives its logits.
@@ -109,7 +110,6 @@ class _Trainer:
                 (False, config.learning_rate),
             )
         ]
-        updates = updates_for(len(labels), FRAUDS_PER_BATCH + HONEST_PER_BATCH, most_updates)
         descent, best_precision = Descent(groups, updates, config.weight_decay), -1.0
 
         for update in range(1, updates + 1):

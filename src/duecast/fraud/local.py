@@ -20,5 +20,5 @@ class LocalFraudPredictor:
 
     def predict(self, batches: Sequence[FraudInputs]) -> list[NDArray[np.float32]]:
         """For each batch, [payments, 1] probabilities."""
-        with torch.inference_mode(), torch.jit.optimized_execution(False):
+        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             return [self.model(*map(torch.from_numpy, batch)).numpy() for batch in batches]

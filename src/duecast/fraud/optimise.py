@@ -8,15 +8,16 @@ from torch.optim.lr_scheduler import OneCycleLR
 
 from duecast.fraud.view import FraudView, stack_fraud_views
 
-MAX_PASSES = 30  # over a small table, however many updates the config allows
+FEWEST_UPDATES = 20
 
 
 def tensors_of(views: Sequence[FraudView], device: torch.device) -> list[Tensor]:
     return [torch.from_numpy(array).to(device) for array in stack_fraud_views(views)]
 
 
-def updates_for(examples: int, batch: int, most: int) -> int:
-    return min(most, max(MAX_PASSES * examples // batch, 20))
+def updates_for(examples: int, batch: int, passes: int, most: int) -> int:
+    """Few examples get few updates, or they would be learned by heart."""
+    return min(most, max(passes * examples // batch, FEWEST_UPDATES))
 
 
 class Descent:

@@ -25,6 +25,7 @@ PREFIX_SHARE = 0.6
 MIN_HISTORIES = 32
 BATCH, CANDIDATES, TEMPERATURE = 128, 15, 0.1
 MIN_SPREAD = 0.5
+PASSES = 30
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,10 @@ class Pairs:
 
     prefixes: list[FraudView]
     users: Tensor
+    amounts: Tensor
     summaries: Tensor
     profiles: Tensor  # of the future
     activities: Tensor  # of the prefix
-    amounts: Tensor
 
 
 def prefix_future_pairs(
@@ -69,7 +70,7 @@ def prefix_future_pairs(
         profiles.append(activity_profile(view.events[future]))
         activities.append(activity_target(prefix[1:], codes[split + 1 :]))
     targets = map(_standardised, (summaries, profiles, activities))
-    return Pairs(prefixes, torch.tensor(users), *targets, amounts=torch.tensor(amounts))
+    return Pairs(prefixes, torch.tensor(users), torch.tensor(amounts), *targets)
 
 
 def candidate_mask(profiles: Tensor, users: Tensor, matched: bool) -> Tensor:
@@ -95,7 +96,7 @@ def pretrain(
     of_prefix, of_future = _projection(width, width), _projection(SUMMARY_SIZE, width)
     of_activity = nn.Linear(width, ACTIVITY_SIZE)
     modules = nn.ModuleList([encoder, of_prefix, of_future, of_activity]).to(device)
-    updates = updates_for(len(pairs.prefixes), BATCH, config.updates)
+    updates = updates_for(len(pairs.prefixes), BATCH, PASSES, config.updates)
     descent = Descent([(list(modules.parameters()), config.learning_rate)], updates, 0.01)
 
     for update in range(1, updates + 1):

@@ -64,7 +64,7 @@ def save_encoder(encoder: HistoryEncoder, path: Path) -> None:
 
 def load_encoder(path: Path) -> HistoryEncoder:
     try:
-        with safetensors.safe_open(path, "pt") as file:  # type: ignore[no-untyped-call]
+        with safetensors.safe_open(path, "pt") as file:
             config = msgspec.json.decode((file.metadata() or {})[_ENCODER_KEY], type=EncoderConfig)
         encoder = HistoryEncoder(config)
         encoder.load_state_dict(safetensors.torch.load_file(path))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import lightgbm
 import numpy as np
@@ -35,7 +36,9 @@ def fit_trees(data: Labelled, use_reports: bool, seed: int) -> Trees:
     """Validation average precision picks the trees' size and number, as it does for the model."""
 
     def table(views: Sequence[FraudView]) -> NDArray[np.float32]:
-        return in_batches(lambda *inputs: _features(*inputs, use_reports, data.is_category), views)
+        return in_batches(
+            partial(_features, use_reports=use_reports, is_category=data.is_category), views
+        )
 
     settings = SETTINGS | {
         "objective": "binary", "metric": "average_precision",
