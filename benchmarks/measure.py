@@ -109,7 +109,7 @@ def latency(trial: Trial, events: Callable[[datetime, int], Iterable[Event]], ra
     producer.list_topics(timeout=30)
     received: list[tuple[float, bytes]] = []
     with closing(Consumer(client | {"group.id": "latency", "enable.auto.commit": False})) as reader:
-        ends = topics.end_offsets((topics.name(SCORES), p) for p in range(settings.partitions))
+        ends = topics.end_offsets([(topics.name(SCORES), p) for p in range(settings.partitions)])
         reader.assign([TopicPartition(*at, end) for at, end in ends.items()])
         deadline = start.timestamp() + count / rate + 60
         while len(received) < count and (now := time.time()) < deadline:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -110,8 +110,15 @@ class Topics:
             raise DuecastError(f"partition counts differ ({found}): run `duecast repartition`")
         return counts[TRANSACTIONS]
 
-    def end_offsets(self, positions: Iterable[Position]) -> dict[Position, int]:
+    def end_offsets(self, positions: Collection[Position]) -> dict[Position, int]:
         """Fresh from the brokers, so an answer also shows that they can be reached."""
+        try:
+            return self._end_offsets(positions)
+        except UnavailableError:
+            self.partition_counts()  # after a leader election, the client must learn the new one
+            return self._end_offsets(positions)
+
+    def _end_offsets(self, positions: Collection[Position]) -> dict[Position, int]:
         latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
         wanted = {TopicPartition(*position): latest for position in positions}
         if not wanted:

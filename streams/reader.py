@@ -25,7 +25,7 @@ def read_topic(settings: Settings, topic: str, *, drain: bool) -> Iterator[Messa
     name, count = topics.name(topic), topics.partition_counts().get(topic)
     if not count:
         raise DuecastError(f"the topic {name} does not exist yet: start a worker or publish first")
-    ends = topics.end_offsets((name, partition) for partition in range(count))
+    ends = topics.end_offsets([(name, partition) for partition in range(count)])
     unfinished = {partition: end for (_, partition), end in ends.items() if end}
     consumer = reading_consumer(settings)
     with closing(consumer), kafka_outages(settings):

@@ -189,15 +189,18 @@ class Session:
             for partition in behind:
                 if self._inbox.reached(self._midnight[1], partition):
                     engine.advance(partition, today)
+        for partition, merge in self._inbox.merges.items():
+            if engine.clocks[partition].held and merge.repayments.idle:
+                engine.release_held(partition)
 
     def _check_lag(self) -> None:
         positions = self._inbox.positions()
         ends = self._topics.end_offsets(self._inbox.lanes)
-        self._lag = sum(max(end - positions.get(at, 0), 0) for at, end in ends.items())
+        self._lag = sum(max(ends[at] - position, 0) for at, position in positions.items())
         self._next_lag_check = time.monotonic() + LAG_CHECK_SECONDS
         metrics.LAG.set(self._lag)
         metrics.CACHED_ACCOUNTS.set(len(self._engine.cache.accounts))
-        if not self._lag:
+        if not self._lag and len(positions) == len(ends):
             self._health.note_progress()
         if self._events_since_log:
             log.info("scored", events=self._events_since_log, lag=self._lag)

@@ -43,3 +43,13 @@ def test_a_replays_clock_crosses_a_real_gap():
     run = Harness()
     run.send(draw("a", 0), draw("b", 1), draw("x", 900, user="v"), draw("y", 901, user="w"))
     assert run.latest()["days_past_due"] == 871
+
+
+def test_a_warning_held_back_today_is_raised_when_repayments_catch_up():
+    run = Harness(replay=False)
+    run.advance(50)
+    run.send(draw("a", 1, user="paid"), draw("a", 1, user="late"), repayments_waiting=True)
+    run.send(repay("a", 20, user="paid"))
+    assert run.warned("past_due") == []
+    run.engine.release_held(0)
+    assert [w["user_id"] for w in run.warnings if w["kind"] == "past_due"] == ["late"]

@@ -15,7 +15,9 @@ app = typer.Typer(
 
 @app.command()
 def up(
-    model: Annotated[Path, typer.Option(help="A model folder from `duecast train`.")],
+    model: Annotated[
+        Path | None, typer.Option(help="A model folder to serve. Default: those served before.")
+    ] = None,
 ) -> None:
     """Start the servers in the background and serve a model."""
     typer.echo("Starting Kafka, Cassandra and Triton (the first start downloads them).", err=True)

@@ -48,18 +48,19 @@ class Watch(Struct, array_like=True, gc=False):
     episodes: dict[str, int] = {}
     highs: list[tuple[int, int]] = []  # falling scores, each with the last day that it stood
 
+    def unraised(self, days_past_due: int, limits: Thresholds) -> list[int]:
+        passed = (threshold for threshold in limits.past_due_days if days_past_due > threshold)
+        return [threshold for threshold in passed if f"past_due_{threshold}" not in self.active]
+
     def past_due(self, standing: Standing, limits: Thresholds, hold: bool) -> list[Change]:
         """With `hold`, a repayment may be waiting unread, so nothing is raised."""
         days, changes = standing.days_past_due, []
-        for threshold in limits.past_due_days:
+        for threshold in () if hold else self.unraised(days, limits):
+            message = f"A payment is {days} days past due: ask the user when it will be made."
+            evidence = {"days_past_due": float(days), "threshold_days": float(threshold)}
+            severity, subject = _past_due_severity(threshold), standing.oldest_overdue
             condition = f"past_due_{threshold}"
-            if days > threshold and not hold and condition not in self.active:
-                message = f"A payment is {days} days past due: ask the user when it will be made."
-                evidence = {"days_past_due": float(days), "threshold_days": float(threshold)}
-                severity, subject = _past_due_severity(threshold), standing.oldest_overdue
-                changes.append(
-                    self._raise(condition, "past_due", severity, subject, message, evidence)
-                )
+            changes.append(self._raise(condition, "past_due", severity, subject, message, evidence))
         if not standing.written_off:  # writing a debt off is no cure
             for condition, alert in list(self.active.items()):
                 if alert.kind == "past_due" and days <= int(condition.rpartition("_")[2]):

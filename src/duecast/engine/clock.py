@@ -13,6 +13,7 @@ class DailyClock:
     def __init__(self, claim: Claim, stored_days: set[int]) -> None:
         self.claim, self.day, self.stored_days = claim, claim.day, stored_days
         self.alarms: defaultdict[int, set[str]] = defaultdict(set)  # not saved yet
+        self.held: set[str] = set()  # whose overdue warnings wait for unread repayments
         self._saved_day = claim.day
         self._rung: set[int] = set()
         self._doubtful_day = 0

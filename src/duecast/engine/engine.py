@@ -27,6 +27,7 @@ from duecast.engine.stored import archive_from, record_from
 from duecast.errors import InvalidEventError
 
 MAX_UNSAVED_STEPS = 200_000
+MAX_HELD_USERS = 10_000  # in a partition; any more wait for the next day
 
 
 class Run(NamedTuple):
@@ -94,6 +95,19 @@ class Engine:
     def advance(self, partition: int, day: int) -> None:
         """Move a partition's clock to `day`, rescoring the users for whom that matters."""
         self._ring(self.clocks[partition], day)
+        self._publish()
+
+    def release_held(self, partition: int) -> None:
+        """Repayments have caught up: raise today's warnings that waited for them."""
+        clock = self.clocks[partition]
+        users, clock.held = sorted(clock.held), set()
+        self.cache.load(users)
+        for account in (self.cache.accounts[user_id] for user_id in users):
+            record = account.record
+            days_past_due = standing_of(account.book, record.day).days_past_due
+            if record.watch.unraised(days_past_due, self._settings.warnings):
+                self._step(account, clock, clock.day, "clock", str(clock.day), Added([]), False)
+                self.cache.changed[account.user_id] = partition
         self._publish()
 
     def checkpoint(self, commit: Callable[[], None] = lambda: None) -> None:
@@ -199,6 +213,8 @@ class Engine:
         wake_day = standing.wake_day
         if hold_overdue and standing.days_past_due:
             wake_day = max(day, clock.day + 1)  # so that the clock raises what was held back
+            if day <= clock.day and len(clock.held) < MAX_HELD_USERS:
+                clock.held.add(account.user_id)
         record.wake_day = wake_day
         clock.set_alarm(account)
 
