@@ -17,5 +17,5 @@ class LocalPredictor:
 
     def predict(self, batches: Sequence[ModelInputs]) -> list[Floats]:
         # The optimising executor would stall to compile again as batch shapes change.
-        with torch.inference_mode(), torch.jit.optimized_execution(False):
+        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
             return [self._model(*map(torch.from_numpy, batch)).numpy() for batch in batches]

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +107,7 @@ def test_the_command_trains_a_variant_until_a_day(tmp_path):
     assert done.stdout == f"Wrote model {info.model_version} to model\n"
     assert "validation loss" in done.stderr
     assert info.config == VARIANTS["gru"]
-    assert (record.until, record.last_day) == (UNTIL, date(2024, 12, 31))
+    last = max(events[-1].at for events in events_by_user(BOOK, UNTIL))
+    assert (record.until, record.last_day) == (UNTIL, last.date())
     assert record.transactions == (BOOK["created_at"] < UNTIL).sum()
     assert "choose from default, paper" in run("--variant", "best").stderr

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from math import inf
 
@@ -52,8 +52,12 @@ class Examples:
         return inputs, self.labels.of(rows)
 
     def to(self, device: torch.device) -> "Examples":
-        moved = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)}
-        return replace(self, **moved, labels=Labels(*(x.to(device) for x in self.labels)))
+        tensors = self.tokens, self.starts, self.lengths, self.context, self.candidates
+        tokens, starts, lengths, context, candidates = (each.to(device) for each in tensors)
+        labels = Labels(*(each.to(device) for each in self.labels))
+        return Examples(
+            tokens, starts, lengths, context, candidates, labels, self.users, self.end_day
+        )
 
 
 def build_examples(

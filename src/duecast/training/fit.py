@@ -100,14 +100,17 @@ class _Learner:
         matrices, others = list[Tensor](), list[Tensor]()
         for name, parameter in self.model.named_parameters():
             (matrices if "weight" in name else others).append(parameter)
-        groups = [{"params": matrices}, {"params": others, "weight_decay": 0}]
+        groups: list[dict[str, object]] = [
+            {"params": matrices},
+            {"params": others, "weight_decay": 0},
+        ]
         self.optimizer = torch.optim.AdamW(
             groups, betas=(0.9, 0.99), weight_decay=config.weight_decay, fused=True
         )
 
     def run_epoch(self, last_epoch: int | None = None) -> float:
         """With a `last_epoch`, the learning rate falls to zero over the second half of the run."""
-        weights, averaged = list(self.model.parameters()), list(self.average.parameters())
+        weights, averaged = (list[Tensor](m.parameters()) for m in (self.model, self.average))
         total = torch.zeros((), device=self.rows.device)
         for batch in self._batches():
             left = 1 - self.step / (last_epoch * self.steps) if last_epoch else 1
@@ -116,8 +119,9 @@ class _Learner:
             for group in self.optimizer.param_groups:
                 group["lr"] = rate
 
-            (*history, candidates), labels = self.examples.batch(batch)
-            states = self.model.states(*history, _hide_dates(candidates, HIDDEN_DATE_SHARE))
+            (tokens, lengths, context, candidates), labels = self.examples.batch(batch)
+            candidates = _hide_dates(candidates, HIDDEN_DATE_SHARE)
+            states = self.model.states(tokens, lengths, context, candidates)
             loss = self.model.head.loss(states[:, 0], labels).mean()
             self.optimizer.zero_grad()
             loss.backward()
