@@ -48,5 +48,7 @@ def test_few_nodes_give_nearly_the_whole_integral(predictor):
     views = views_of_every_length()
     nodes, weights = np.polynomial.legendre.leggauss(64)
     curves = predictor.predict([stack_views(views, (nodes + 1) / 2)])[0][:, :64, 0]
-    for exact, risk in zip(curves @ weights / 2 / 180, estimate(predictor, views)[0], strict=True):
+    for exact, risk in zip(
+        curves @ weights / 2 / 180, estimate(predictor, views).curve_risk, strict=True
+    ):
         assert abs(score_of(exact) - score_of(risk)) <= 10
