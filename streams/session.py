@@ -4,6 +4,7 @@ There is one way to recover from anything: drop the session and start another, w
 from the committed offsets. It is the same path as a restart after `kill -9`.
 """
 
+import gc
 import time
 from collections import deque
 from collections.abc import Collection, Mapping, Sequence
@@ -32,8 +33,9 @@ from duecast.streams.publisher import KafkaPublisher
 Batch = dict[int, list[Entry]]
 
 # Saving less often under a backlog writes a busy user once for many events.
-CHECKPOINT_SECONDS, BACKLOG_CHECKPOINT_SECONDS = 0.5, 5.0
+CHECKPOINT_SECONDS, BACKLOG_CHECKPOINT_SECONDS = 0.5, 15.0
 LAG_CHECK_SECONDS = 2.0
+FULL_COLLECTION_SECONDS = 3600
 REPLAY_PATIENCE_SECONDS = 1.0  # a replay's two topics can be months apart within a second
 SAMPLE_EVERY = 16
 
@@ -152,7 +154,7 @@ class Session:
         self._committed: dict[Position, int] = {}
         self._midnight: tuple[int, dict[Position, int]] = (0, {})
         self._lag, self._next_lag_check, self._checkpointed_at = 0, 0.0, time.monotonic()
-        self._events_since_log = 0
+        self._events_since_log, self._next_full_collection = 0, 0.0
 
     def _assign(self, partitions: Collection[int]) -> None:
         self._engine.claim(partitions)
@@ -166,7 +168,16 @@ class Session:
 
     def _checkpoint(self) -> None:
         self._checkpointed_at = time.monotonic()
+        self._collect_garbage()
         self._engine.checkpoint(partial(self._saved.append, self._inbox.positions()))
+
+    def _collect_garbage(self) -> None:
+        """Between batches, when little is alive. Only seldom does it walk the whole cache."""
+        if self._checkpointed_at < self._next_full_collection:
+            gc.collect(1)
+        else:
+            self._next_full_collection = self._checkpointed_at + FULL_COLLECTION_SECONDS
+            gc.collect()
 
     def _commit(self) -> None:
         """Not on the saving thread, which the consumer locks out while a rebalance waits for it."""

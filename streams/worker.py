@@ -126,8 +126,7 @@ def _http_port(settings: Settings) -> int:
 
 
 def run_worker(settings: Settings, replay: bool, drain: bool) -> None:
-    # Accounts hold no cycles, so frequent collections would only walk the cache.
-    gc.set_threshold(100_000)
+    gc.set_threshold(2_000_000)  # a backstop: the session collects at better moments
     sys.setswitchinterval(0.001)  # scoring must not wait long for the saving threads
 
     async def main() -> None:

@@ -39,7 +39,7 @@ def main(broker: str, prefix: str, group: str, model: str, state_folder: str) ->
         return {
             "user_id": event["user_id"],
             "sequence": account["sequence"],
-            "as_of": event.get("created_at") or event["settled_at"],
+            "as_of": (event.get("created_at") or event["settled_at"]).isoformat(),
             "score": round(1000 * ((2 - min(potential + actual, 1)) ** 10 - 1) / 1023),
             "potential_risk": potential,
             "actual_risk": actual,
@@ -52,6 +52,7 @@ def main(broker: str, prefix: str, group: str, model: str, state_folder: str) ->
         consumer_group=group,
         auto_offset_reset="earliest",
         state_dir=state_folder,
+        commit_interval=15,  # as duecast under a backlog
         loglevel="WARNING",
         consumer_extra_config={"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100},
         producer_extra_config={"linger.ms": 5, "compression.type": "lz4"},

@@ -26,7 +26,7 @@ from duecast.engine.ports import FraudCheck, Predictor, Publisher, Shadow, Store
 from duecast.engine.stored import archive_from, record_from
 from duecast.errors import InvalidEventError
 
-MAX_UNSAVED_STEPS = 200_000
+MAX_UNSAVED_STEPS = 400_000
 MAX_HELD_USERS = 10_000  # in a partition; any more wait for the next day
 
 
