@@ -16,7 +16,7 @@ from duecast.core.account import Account
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.score import score_of
-from duecast.core.view import CURVE_NODES, View, stack_views
+from duecast.core.view import CURVE_NODES, View, quadrature, stack_views
 from duecast.inference.export import export_script, load_model, load_script
 from duecast.ledger.events import events_by_user
 from duecast.ledger.simulate import simulate_book
@@ -55,9 +55,9 @@ def seconds_per_batch(model, views: list[View], size: int, device: str) -> float
 
 
 def scores(model, views: list[View], device: str, nodes: int) -> np.ndarray:
-    points, weights = np.polynomial.legendre.leggauss(nodes)
-    curves = run(model, stack_views(views, (points + 1) / 2), device)[:, :nodes, 0]
-    return np.array([score_of(risk) for risk in curves @ weights / 2 / MAX_DELAY_DAYS])
+    points, weights = quadrature(nodes)
+    curves = run(model, stack_views(views, points), device)[:, :nodes, 0]
+    return np.array([score_of(risk) for risk in curves @ weights / MAX_DELAY_DAYS])
 
 
 def describe(errors: np.ndarray) -> str:

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 from duecast.config import Settings
 from duecast.core.calendar import Calendar
-from duecast.core.tokens import CONTEXT_COLUMNS
+from duecast.core.tokens import OPEN_WINDOW, TOKEN_COLUMNS
 from duecast.core.view import DRAWN, stack_views
 from duecast.evaluation.debts import KEY, debts_of
 from duecast.evaluation.features import history_features
@@ -32,16 +32,20 @@ def test_features_count_what_the_account_counts(precision, zone):
     debts, views = debts_of(book, calendar), drawn_views(book, 0, calendar)
     inputs = stack_views([views[key] for key in debts.select(KEY).iter_rows()])
     features = history_features(debts).fill_null(0)
-    same = {
-        "repaid": "settled_count",
-        "unpaid": "open_count",
-        "unpaid_amount": "open_amount",
-        "overdue": "overdue_count",
-        "overdue_amount": "overdue_amount",
-    }
-    for feature, column in same.items():
-        served = inputs.context[:, CONTEXT_COLUMNS.index(column)]
-        assert features[feature].to_numpy() == pytest.approx(served, rel=1e-5), feature
+    now, settled_count = inputs.context.T
+    assert features["repaid"].to_list() == settled_count.tolist()
+    amount, due_day, settled = (
+        inputs.tokens[:, :, TOKEN_COLUMNS.index(name)] for name in ("amount", "due_day", "settled")
+    )
+    unpaid = (due_day > 0) & (settled == 0)
+    all_seen = unpaid.sum(1) < OPEN_WINDOW
+    for name, among in {
+        "unpaid": unpaid,
+        "overdue": unpaid & (due_day < now[:, None] // 1),
+    }.items():
+        for feature, served in {name: among, f"{name}_amount": among * amount}.items():
+            expected = pytest.approx(served.sum(1)[all_seen], rel=1e-5)
+            assert features[feature].to_numpy()[all_seen] == expected, feature
     assert features["utilization"].to_numpy() == pytest.approx(inputs.candidates[:, DRAWN, 0])
 
 

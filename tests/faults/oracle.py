@@ -23,7 +23,8 @@ class HistoryPredictor:
         return [self._predict(batch) for batch in batches]
 
     def _predict(self, batch):
-        log_delay = batch.context[:, CONTEXT_COLUMNS.index("log_delay_long")]
+        log_delay = np.log1p(batch.tokens[:, :, TOKEN_COLUMNS.index("delay")].clip(0)).sum(axis=1)
+        log_delay /= batch.context[:, CONTEXT_COLUMNS.index("settled_count")].clip(1)
         settled = batch.tokens[:, :, TOKEN_COLUMNS.index("settled")]
         weights = (settled > 0) * (1 + settled // 1 % 3)
         used = (batch.tokens[:, :, TOKEN_COLUMNS.index("utilization")] * weights).sum(axis=1)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from duecast.config import Settings
-from duecast.errors import InvalidEventError
 from duecast.core.events import FraudReport
+from duecast.errors import InvalidEventError
 from duecast.fraud.reports import ReportIndex
 from duecast.schemas import FRAUD_REPORTS, schema_of
 from duecast.schemas.codec import Codec

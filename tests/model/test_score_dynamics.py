@@ -51,4 +51,4 @@ def test_few_nodes_give_nearly_the_whole_integral(predictor):
     for exact, risk in zip(
         curves @ weights / 2 / 180, estimate(predictor, views).curve_risk, strict=True
     ):
-        assert abs(score_of(exact) - score_of(risk)) <= 10
+        assert abs(score_of(exact) - score_of(risk)) <= 1

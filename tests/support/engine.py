@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from duecast.config import Settings
-from duecast.core.tokens import CONTEXT_COLUMNS, OUTPUT_COLUMNS
+from duecast.core.tokens import OUTPUT_COLUMNS, TOKEN_COLUMNS
 from duecast.embedded import CallbackPublisher
 from duecast.engine.engine import Engine, Run
 from duecast.engine.export import load_account
@@ -14,7 +14,7 @@ from tests.support.events import DAY_ZERO
 
 
 class FormulaPredictor:
-    """Mean delay = 9 u^2 + the recent log delay; the chance of over 30 days is that log over 5."""
+    """Mean delay = 9 u^2 + the last log delay; the chance of over 30 days is that log over 5."""
 
     model_version = "formula"
 
@@ -22,7 +22,9 @@ class FormulaPredictor:
         return [self._predict(batch) for batch in batches]
 
     def _predict(self, batch):
-        recent = batch.context[:, CONTEXT_COLUMNS.index("log_delay_short"), None]
+        settled = (batch.tokens[:, :, TOKEN_COLUMNS.index("settled")] > 0).sum(1, keepdims=True)
+        days = batch.tokens[:, :, TOKEN_COLUMNS.index("delay")]
+        recent = np.log1p(np.take_along_axis(days, settled - 1, axis=1).clip(0))
         mean = 9 * batch.candidates[:, :, 0] ** 2 + recent
         delays = np.repeat(mean[:, :, None], len(OUTPUT_COLUMNS), axis=2)
         for name in ("p_late_5", "p_late_30"):

@@ -40,7 +40,6 @@ class Book(Struct, array_like=True, gc=False):
     moment: float = 0.0  # of the last event
     debts: dict[str, Debt] = {}
     by_due_day: list[tuple[int, float, bytes, str]] = []  # due day, created, token, id
-    fresh: list[str] = []  # created at `moment`
     written_off: list[str] = []
     default_until: int = 0
     exposures: dict[str, Exposure] = {}
@@ -88,7 +87,6 @@ class Book(Struct, array_like=True, gc=False):
         if moment <= self.moment:
             return
         self.moment = moment
-        self.fresh.clear()
         self.tied.clear()
         for transaction_id in tuple(self.written_off):
             debt = self.debts[transaction_id]
@@ -120,7 +118,6 @@ class Book(Struct, array_like=True, gc=False):
 
         self.debts[transaction.transaction_id] = debt
         insort(self.by_due_day, (due_day, now, token, transaction.transaction_id))
-        self.fresh.append(transaction.transaction_id)
         return debt
 
     def _repay(

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duecast.core.tokens import CONTEXT_COLUMNS, TOKEN_COLUMNS
-from duecast.core.view import CURVE_NODES, USUAL, ModelInputs
+from duecast.core.view import CURVE_NODES, USUAL, ModelInputs, quadrature
 
 # Reasons need be only nearly right, and with the cause gone the curve is flatter.
-NODES, WEIGHTS = 0.5 + np.array([-1, 1]) / 12**0.5, np.array([0.5, 0.5])  # Gauss-Legendre
+NODES, WEIGHTS = quadrature(3)
 
 DUE_DAY, SETTLED, DELAY = map(TOKEN_COLUMNS.index, ("due_day", "settled", "delay"))
 NOW, SETTLED_COUNT = map(CONTEXT_COLUMNS.index, ("now", "settled_count"))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duecast.core.book import Book
-from duecast.core.debt import ZERO, Debt
+from duecast.core.debt import Debt
 from duecast.core.tokens import (
     CANDIDATE_COLUMNS,
     CONTEXT_COLUMNS,
@@ -19,9 +19,14 @@ from duecast.core.tokens import (
 
 Floats = NDArray[np.float32]
 
-# Gauss-Legendre nodes on 0..1. The curve is smooth, so a few give its integral (Eq. 10).
-_nodes, _weights = np.polynomial.legendre.leggauss(4)
-CURVE_NODES, CURVE_WEIGHTS = (_nodes + 1) / 2, _weights / 2
+
+def quadrature(count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Gauss-Legendre nodes and weights on 0..1."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (nodes + 1) / 2, weights / 2
+
+
+CURVE_NODES, CURVE_WEIGHTS = quadrature(8)  # gives Eq. 10 to within a score point
 USUAL, DRAWN = len(CURVE_NODES), len(CURVE_NODES) + 1  # the candidates that follow the nodes
 
 _CONTEXT = len(CONTEXT_COLUMNS)
@@ -41,41 +46,14 @@ class ModelInputs(NamedTuple):
 
 def view_of(book: Book, now: float, drawn: Debt | None = None) -> View:
     """What was known before `now`. A transaction sees neither itself nor others of its moment."""
-    debts, currency, today = book.debts, book.currency, int(now)
-    tokens = [book.history.window]
-    overdue_count, overdue_amount = 0, ZERO
-    for due_day, created, token, transaction_id in book.by_due_day:
-        debt = debts[transaction_id]
-        if due_day < today:
-            overdue_count += 1
-            if debt.transaction.currency == currency:
-                overdue_amount += debt.unpaid + debt.written_off
-        elif len(tokens) > OPEN_WINDOW:
-            break
-        if created < now and len(tokens) <= OPEN_WINDOW:
+    history, habit = book.history, book.habit
+    tokens = [history.window]
+    for _, created, token, _ in book.by_due_day:
+        if created < now:
             tokens.append(token)
-
-    open_count = len(debts)
-    open_amount = book.exposures[currency].owed if debts else ZERO
-    if now <= book.moment:
-        for transaction_id in book.fresh:
-            if fresh := debts.get(transaction_id):
-                open_count -= 1
-                if fresh.transaction.currency == currency:
-                    open_amount -= fresh.unpaid + fresh.written_off
-
-    facts = _pack_facts(
-        now,
-        book.history.count,
-        open_count,
-        float(open_amount),
-        overdue_count,
-        float(overdue_amount),
-        *book.history.summary,
-        book.habit.scale,
-        book.habit.utilization,
-        book.habit.terms,
-    )
+            if len(tokens) > OPEN_WINDOW:
+                break
+    facts = _pack_facts(now, history.count, habit.scale, habit.utilization, habit.terms)
     return b"".join(tokens), facts + (drawn.token if drawn else _NOTHING_DRAWN)
 
 
