@@ -13,7 +13,7 @@ import polars as pl
 import typer
 
 from benchmarks.measure import Progress, drain, latency, live_events
-from benchmarks.systems import Trial, prepare_peer
+from benchmarks.systems import VARIANTS, Trial, prepare_peer
 from duecast.client import Client
 from duecast.core.calendar import Calendar
 from duecast.deploy.stack import Ports, Stack
@@ -61,7 +61,9 @@ def compare(stack: Stack, work: Path, ledger: pl.DataFrame) -> dict:
             rates[workers] = probe(trial, servers, events)["events_per_second"]
         best = replace(first, name=system, workers=max(rates, key=rates.get))
         if system == "duecast":
-            figures["avro_out"] = probe(replace(best, system="avro", name="avro"), servers, events)
+            for name in ("duecast", *VARIANTS):
+                variant = replace(best, system=name, name=f"{name}_probe")
+                figures[f"{name}_probe"] = probe(variant, servers, events)
             plain = replace(first, system="plain", name="plain")
             figures["plain_faust"] = probe(plain, servers, events)
 

@@ -18,13 +18,14 @@ from duecast.deploy.stack import HOST, Ports, Stack
 from duecast.streams.kafka import Topics
 
 PEER = Path(__file__).with_name("peer")
+VARIANTS = {"avro_out": {"output_form": "avro"}, "no_reasons": {"reasons": "false"}}
 
 
 @dataclass
 class Trial:
     """One system with fresh state. Trials that share a prefix share their topics."""
 
-    system: str  # duecast, peer, plain, or avro: duecast writing Avro
+    system: str  # duecast, one of its VARIANTS, plain or peer
     name: str  # of its group and its state
     workers: int
     prefix: str
@@ -33,7 +34,7 @@ class Trial:
 
     @property
     def options(self) -> dict[str, str]:
-        """Only addresses and names: everything else is at its default."""
+        """Addresses, names and any variant: all else is at its default."""
         return {
             "kafka_servers": f"{HOST}:{self.ports.kafka}",
             "cassandra_port": str(self.ports.cassandra),
@@ -41,7 +42,7 @@ class Trial:
             "topic_prefix": self.prefix,
             "group": self.name,
             "cassandra_keyspace": self.name,
-            **({"output_form": "avro"} if self.system == "avro" else {}),
+            **VARIANTS.get(self.system, {}),
         }
 
     @property
@@ -66,7 +67,7 @@ class Trial:
                 process.wait()
 
     def _command(self, index: int) -> list[str | Path]:
-        if self.system in ("duecast", "avro"):
+        if self.system in ("duecast", *VARIANTS):
             return [Path(sys.executable).with_name("duecast"), "worker"]
         if self.system == "plain":
             return [sys.executable, "-m", "benchmarks.plain"]

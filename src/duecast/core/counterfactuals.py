@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from duecast.core.tokens import CONTEXT_COLUMNS, TOKEN_COLUMNS
-from duecast.core.view import CURVE_NODES, USUAL, ModelInputs, quadrature
+from duecast.core.view import CURVE_NODES, USUAL, Floats, ModelInputs, quadrature
 
 # Reasons need be only nearly right, and with the cause gone the curve is flatter.
 NODES, WEIGHTS = quadrature(3)
 
-DUE_DAY, SETTLED, DELAY = map(TOKEN_COLUMNS.index, ("due_day", "settled", "delay"))
+CREATED, DUE_DAY, SETTLED, DELAY = map(
+    TOKEN_COLUMNS.index, ("created", "due_day", "settled", "delay")
+)
 NOW, SETTLED_COUNT = map(CONTEXT_COLUMNS.index, ("now", "settled_count"))
 
 
@@ -40,12 +42,22 @@ def counterfactuals_of(batch: ModelInputs) -> Counterfactuals:
     utilization, amount, terms, _ = candidates[:, USUAL].T
     new, now = np.flatnonzero(is_new[history_rows]), context[:, NOW]
     first = [utilization, amount, now - terms, np.floor(now), now, np.zeros_like(now)]
+    tokens[new] = 0
     tokens[new, 0], lengths[new], context[new, SETTLED_COUNT] = np.column_stack(first)[new], 1, 1
 
-    paid = overdue[overdue_rows]
-    tokens[split:, :, SETTLED] += paid * (tokens[split:, :, DUE_DAY] + 0.5)
-    context[split:, SETTLED_COUNT] += paid.sum(1)
+    _pay_when_due(tokens[split:], context[split:], overdue[overdue_rows])
 
     curve = candidates[:, : len(NODES)].copy()
     curve[:, :, :2] *= (NODES / CURVE_NODES[: len(NODES)])[:, None]  # utilization and amount
     return Counterfactuals(ModelInputs(tokens, lengths, context, curve), history_rows, overdue_rows)
+
+
+def _pay_when_due(tokens: Floats, context: Floats, overdue: NDArray[np.bool_]) -> None:
+    settled, now = tokens[:, :, SETTLED], context[:, NOW]
+    settled += overdue * (tokens[:, :, DUE_DAY] + 0.5)
+    context[:, SETTLED_COUNT] += overdue.sum(1)
+    # With nothing overdue, the clock would not have moved the user past their last event.
+    last_event = np.maximum(settled, tokens[:, :, CREATED]).max(1)
+    context[:, NOW] = np.where(now % 1 == 0, last_event, now)
+    order = np.where(settled > 0, settled, np.inf).argsort(1, kind="stable")
+    tokens[:] = tokens[np.arange(len(tokens))[:, None], order]
