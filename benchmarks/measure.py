@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 from msgspec.structs import asdict
+from tenacity import retry, stop_after_attempt, wait_fixed
 
 from benchmarks.systems import Trial
 from duecast.core.events import Event, Repayment, Transaction
@@ -62,6 +63,8 @@ class Progress:
     def scores(self) -> int:
         return sum(self._topics.end_offsets(self.positions(SCORES)).values()) - self._scores_before
 
+    # A new broker needs a moment to pick the group's coordinator.
+    @retry(wait=wait_fixed(0.5), stop=stop_after_attempt(20), reraise=True)
     def committed(self) -> int:
         inputs = [TopicPartition(*at) for at in self.positions(TRANSACTIONS, REPAYMENTS)]
         offsets = self._consumer.committed(inputs, 30)
@@ -124,7 +127,11 @@ def latency(trial: Trial, events: Callable[[datetime, int], Iterable[Event]], ra
     sent = np.array([codec.decode(SCORES, value)["as_of"].timestamp() for _, value in received])
     waited = np.array([at for at, _ in received]) - sent
     p50, p99 = np.percentile(waited[sent > start.timestamp() + WARM_UP_SECONDS] * 1000, [50, 99])
-    return {"events_per_second": rate, "p50_ms": round(p50, 1), "p99_ms": round(p99, 1)}
+    return {
+        "events_per_second": rate,
+        "p50_ms": round(float(p50), 1),
+        "p99_ms": round(float(p99), 1),
+    }
 
 
 def live_events(user_ids: Sequence[str], rate: int, start: datetime, count: int) -> Iterator[Event]:

@@ -61,6 +61,8 @@ class Trial:
             ]
         try:
             yield [process.pid for process in started]
+            if any(process.poll() is not None for process in started):
+                raise SystemExit((self.work / f"{self.name}.log").read_text()[-2000:])
         finally:
             for process in started:
                 process.kill()

@@ -32,8 +32,11 @@ from duecast.streams.publisher import KafkaPublisher
 
 Batch = dict[int, list[Entry]]
 
-# Saving less often under a backlog writes a busy user once for many events.
-CHECKPOINT_SECONDS, BACKLOG_CHECKPOINT_SECONDS = 0.5, 15.0
+# Saving less often puts more accounts in each request, and writes a busy user once for many events.
+QUIET_CHECKPOINT_SECONDS, BUSY_CHECKPOINT_SECONDS, BACKLOG_CHECKPOINT_SECONDS = 0.5, 5.0, 15.0
+QUIET_ACCOUNTS = 100
+# A batch costs over a millisecond, however small. The first event after a pause never waits.
+BATCH_SPACING_SECONDS = 0.008
 LAG_CHECK_SECONDS = 2.0
 FULL_COLLECTION_SECONDS = 3600
 REPLAY_PATIENCE_SECONDS = 1.0  # a replay's two topics can be months apart within a second
@@ -59,7 +62,7 @@ class Session:
 
     def __init__(self, settings: Settings, health: metrics.Health, replay: bool) -> None:
         self._settings, self._health, self._replay = settings, health, replay
-        self._open = True
+        self._open, self._batch_at = True, 0.0
         with ExitStack() as resources:
             # Every server must answer before we join, or we would take partitions and sit on them.
             self._topics = Topics(settings)
@@ -82,8 +85,11 @@ class Session:
         log.info("connected", model_version=self._predictor.model_version)
 
     def next_batch(self) -> Batch:
+        time.sleep(max(self._batch_at + BATCH_SPACING_SECONDS - time.monotonic(), 0))
         with kafka_outages(self._settings):
-            return self._inbox.take()
+            if batch := self._inbox.take():
+                self._batch_at = time.monotonic()
+        return batch
 
     def process(self, batch: Batch) -> None:
         """Score a batch and publish; every so often confirm, save and commit."""
@@ -108,7 +114,14 @@ class Session:
         if not self._replay:
             self._follow_wall_clock()
         backlog = self._lag > self._settings.batch_records
-        interval = BACKLOG_CHECKPOINT_SECONDS if backlog else CHECKPOINT_SECONDS
+        self._store.gentle = not backlog and now - self._batch_at < QUIET_CHECKPOINT_SECONDS
+        if self._store.gentle:
+            gc.collect(0)  # the Cassandra driver leaves cycles; a little at a time stalls nobody
+        interval = QUIET_CHECKPOINT_SECONDS
+        if self._store.gentle and len(engine.cache.changed) > QUIET_ACCOUNTS:
+            interval = BUSY_CHECKPOINT_SECONDS
+        elif backlog:
+            interval = BACKLOG_CHECKPOINT_SECONDS
         if not engine.saving and now - self._checkpointed_at >= interval:
             self._checkpoint()
         self._commit()
@@ -132,12 +145,13 @@ class Session:
         return inbox.positions() == self._committed
 
     def finish(self) -> None:
+        self._store.gentle = False
         self._checkpoint()
         self._engine.wait_until_saved()
         self._commit()
 
     def close(self) -> None:
-        self._open = self._health.ready = False
+        self._open = self._health.ready = self._store.gentle = False
         self._resources.close()
 
     def _reset(self) -> None:

@@ -1,6 +1,7 @@
 """The Faust app. confluent-kafka feeds its agent, because Faust's own consumer can lose events."""
 
 import asyncio
+import errno
 import gc
 import signal
 import socket
@@ -17,7 +18,7 @@ from faust.web import Request, Response, View
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from duecast.config import Settings
-from duecast.errors import DuecastError, UnavailableError
+from duecast.errors import UnavailableError
 from duecast.streams import metrics
 from duecast.streams.session import Batch, Session
 
@@ -40,7 +41,7 @@ class Worker:
         self._app = faust.App(
             settings.group,
             web_bind=settings.http_host,
-            web_port=_http_port(settings),
+            web_port=settings.http_port,
             web_in_thread=False,
         )
         self._app.boot_strategy = WithoutKafka(self._app, enable_web=True)
@@ -116,20 +117,19 @@ class Worker:
         self._app.page("/ready")(show_ready)
 
 
-def _http_port(settings: Settings) -> int:
-    """Unless a port was asked for, a second worker on the machine takes a free one."""
-    ports = [settings.http_port] + ([] if "http_port" in settings.model_fields_set else [0])
-    for port in ports:
-        with suppress(OSError), socket.create_server((settings.http_host, port)) as probe:
-            return int(probe.getsockname()[1])
-    raise DuecastError(f"cannot listen on {settings.http_host}:{settings.http_port}")
-
-
 def run_worker(settings: Settings, replay: bool, drain: bool) -> None:
     gc.set_threshold(2_000_000)  # a backstop: the session collects at better moments
     sys.setswitchinterval(0.001)  # scoring must not wait long for the saving threads
 
     async def main() -> None:
-        await Worker(settings, replay, drain).run()
+        try:
+            await Worker(settings, replay, drain).run()
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or "http_port" in settings.model_fields_set:
+                raise
+            # No port was asked for, so a second worker on the machine takes a free one.
+            with socket.create_server((settings.http_host, 0)) as probe:
+                elsewhere = settings.model_copy(update={"http_port": probe.getsockname()[1]})
+            await Worker(elsewhere, replay, drain).run()
 
     asyncio.run(main())

@@ -34,4 +34,4 @@ def configure_logs() -> None:
     )
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("duecast").setLevel(logging.INFO)
-    logging.getLogger("cassandra.cluster").setLevel(logging.ERROR)  # a traceback for each retry
+    logging.getLogger("cassandra.cluster").setLevel(logging.CRITICAL)  # we name its failures

@@ -1,5 +1,6 @@
 """Fraud scoring in the worker, on the real servers."""
 
+import numpy as np
 import pytest
 
 from duecast.client import Client
@@ -39,7 +40,7 @@ def test_the_stream_gives_the_backtests_scores_and_holds_the_budget(
 
     scores = {u["transaction_id"]: u["fraud_score"] for u in deployment.read("score-updated")}
     assert {scores[each.transaction_id] for each in payments[:1000]} == {None}
-    views = list(replay(table, FIELDS, [True] * len(table), LABEL_DELAY))[1000:]
+    views = list(replay(table, FIELDS, np.ones(len(table), bool), LABEL_DELAY))[1000:]
     [expected] = LocalFraudPredictor(fraud_model).predict([stack_fraud_views(views)])
     streamed = [scores[each.transaction_id] for each in payments[1000:]]
     assert streamed == pytest.approx(expected[:, 0].tolist(), abs=1e-4)

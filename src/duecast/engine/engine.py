@@ -302,8 +302,10 @@ class Engine:
 
     def _archive(self, account: Account) -> Archive:
         if account.user_id not in self._archives:
-            self.wait_until_saved()
             stored = self._store.load_chunks(account.user_id)
+            if not stored.keys() | account.new_chunks.keys() >= set(account.record.chunk_ids):
+                self.wait_until_saved()  # the rest are on their way to the store
+                stored = self._store.load_chunks(account.user_id)
             self._archives[account.user_id] = archive_from(account, stored)
         return self._archives[account.user_id]
 

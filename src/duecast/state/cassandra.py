@@ -7,7 +7,7 @@ timestamp. Cassandra keeps the highest, so a stalled former owner cannot replace
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import count
+from itertools import count, islice
 from typing import Any
 from uuid import uuid4
 
@@ -29,7 +29,7 @@ from duecast.state.cassandra_schema import (
 
 EPOCH_SHIFT = 36
 FOREVER = 2**63 - 1  # a timestamp that no later write can beat
-CONCURRENT_REQUESTS = 128
+CONCURRENT_REQUESTS, GENTLE_REQUESTS = 128, 2
 BATCH_BYTES = 512 * 1024
 ROWS_PER_READ = 100
 USERS_PER_ALARM_ROW = 2000
@@ -48,6 +48,7 @@ _DROP_ALARM_DAY = "DELETE FROM alarm_days USING TIMESTAMP ? WHERE part = ? AND d
 class CassandraStore:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._saves = settings, count(1)
+        self.gentle = False  # save slowly, leaving the processor to whoever is scoring
         with cassandra_outages(settings):
             self._cluster = make_cluster(settings)
             try:
@@ -108,8 +109,8 @@ class CassandraStore:
             return
         serial = next(self._saves)
         stamped = [(each, each.claim.epoch << EPOCH_SHIFT | serial) for each in changes]
-        self._run(request for pair in stamped for request in self._what_accounts_need(*pair))
-        self._run(request for pair in stamped for request in self._accounts(*pair))
+        self._write(request for pair in stamped for request in self._what_accounts_need(*pair))
+        self._write(request for pair in stamped for request in self._accounts(*pair))
         self._run(
             (self._prepared(_SAVE_CLOCK), (each.claim.partition, each.day, stamp))
             for each, stamp in stamped
@@ -198,11 +199,21 @@ class CassandraStore:
             batch.add(prepared, row)
         return batch, None
 
-    def _run(self, requests: Iterable[Request]) -> list[Any]:
+    def _write(self, requests: Iterator[Request]) -> None:
+        """In slices, so that a gentle save can be told to hurry."""
+        while True:
+            concurrency = GENTLE_REQUESTS if self.gentle else CONCURRENT_REQUESTS
+            if not (some := list(islice(requests, 8 * concurrency))):
+                return
+            self._run(some, concurrency)
+
+    def _run(
+        self, requests: Iterable[Request], concurrency: int = CONCURRENT_REQUESTS
+    ) -> list[Any]:
         # Built here: the driver would run a lazy iterator, and so `prepare`, on its own loop.
         ready = list(requests)
         with cassandra_outages(self._settings):
-            results = execute_concurrent(self._session, ready, CONCURRENT_REQUESTS)
+            results = execute_concurrent(self._session, ready, concurrency)
             return [row for _, rows in results for row in rows]
 
     def _prepare(self, statement: str) -> Any:
