@@ -42,6 +42,12 @@ def test_what_is_saved_is_loaded(store, claim):
     assert store.claim([claim.partition])[0].day == 7
 
 
+def test_a_save_of_more_than_a_socket_holds(store, claim):
+    accounts = {f"bulky-{n}": bytes(300_000) for n in range(400)}
+    store.save([Changes(claim, 1, accounts)])
+    assert store.load(accounts) == accounts
+
+
 def test_later_saves_replace_accounts_add_alarms_and_drop_rung_ones(store, claim):
     store.save([Changes(claim, 1, {"u": b"z"}, alarms={2: {"u"}, 3: {"u"}})])
     store.save([Changes(claim, 2, {"u": b"a"}, alarms={3: {"v"}}, rung={2})])

@@ -4,6 +4,7 @@ Each claim of a partition takes a higher epoch, which fills the high bits of eve
 timestamp. Cassandra keeps the highest, so a stalled former owner cannot replace newer state.
 """
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
@@ -11,7 +12,9 @@ from itertools import count, islice
 from typing import Any
 from uuid import uuid4
 
+from cassandra.cluster import NoHostAvailable
 from cassandra.concurrent import execute_concurrent
+from cassandra.connection import ConnectionBusy
 from cassandra.query import BatchStatement, BatchType
 from confluent_kafka import murmur2
 from msgspec import msgpack
@@ -29,7 +32,7 @@ from duecast.state.cassandra_schema import (
 
 EPOCH_SHIFT = 36
 FOREVER = 2**63 - 1  # a timestamp that no later write can beat
-CONCURRENT_REQUESTS, GENTLE_REQUESTS = 128, 2
+CONCURRENT_REQUESTS, GENTLE_REQUESTS = 64, 2
 BATCH_BYTES = 512 * 1024
 ROWS_PER_READ = 100
 USERS_PER_ALARM_ROW = 2000
@@ -160,8 +163,7 @@ class CassandraStore:
                 )
 
     def query(self, statement: str, *values: Any) -> list[Any]:
-        with cassandra_outages(self._settings):
-            return list(self._session.execute(self._prepared(statement), values))
+        return self._run([(self._prepared(statement), values)])
 
     def _what_accounts_need(self, changes: Changes, stamp: int) -> Iterator[Request]:
         partition = changes.claim.partition
@@ -211,10 +213,19 @@ class CassandraStore:
         self, requests: Iterable[Request], concurrency: int = CONCURRENT_REQUESTS
     ) -> list[Any]:
         # Built here: the driver would run a lazy iterator, and so `prepare`, on its own loop.
-        ready = list(requests)
+        ready, deadline = list(requests), time.monotonic() + self._settings.timeout_seconds
         with cassandra_outages(self._settings):
-            results = execute_concurrent(self._session, ready, concurrency)
-            return [row for _, rows in results for row in rows]
+            while True:
+                try:
+                    results = execute_concurrent(self._session, ready, concurrency)
+                    return [row for _, rows in results for row in rows]
+                except NoHostAvailable as error:
+                    # The driver refuses a request, unsent, while large ones fill the socket.
+                    full = any(isinstance(each, ConnectionBusy) for each in error.errors.values())
+                    if not full or time.monotonic() > deadline:
+                        raise
+                concurrency = max(concurrency // 4, 1)
+                time.sleep(0.01)
 
     def _prepare(self, statement: str) -> Any:
         with cassandra_outages(self._settings):
