@@ -57,7 +57,7 @@ class Settings(BaseSettings):
     api_token: Annotated[SecretStr, Field(min_length=16)] | None = None
 
     timeout_seconds: PositiveFloat = 10
-    session_seconds: PositiveFloat = 8
+    session_seconds: PositiveFloat = 6  # the least that Kafka allows by default
     stall_seconds: PositiveFloat = 120
     batch_records: PositiveInt = 4096
     buffer_megabytes: PositiveInt = 128
