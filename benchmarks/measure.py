@@ -71,6 +71,15 @@ class Progress:
         return sum(max(each.offset, 0) for each in offsets) - self._committed_before
 
 
+def wait_until_all_work(pids: list[int]) -> None:
+    """A short probe must not count the group's forming, which takes the peer a while."""
+    workers = [psutil.Process(pid) for pid in pids]
+    for _ in range(60):
+        if all(worker.cpu_percent(0.5) > 20 for worker in workers):
+            return
+    raise SystemExit("a worker stayed idle, so the probe would understate its system")
+
+
 def drain(progress: Progress, pids: dict[str, list[int]], events: int, seconds: float = 0) -> dict:
     """From the first score until every event is committed or, if given, for `seconds`."""
     deadline = time.monotonic() + 120
@@ -79,7 +88,8 @@ def drain(progress: Progress, pids: dict[str, list[int]], events: int, seconds: 
             raise SystemExit("the workers published nothing: see their logs")
         time.sleep(0.05)
     if seconds:
-        time.sleep(2 * WARM_UP_SECONDS)  # a short probe must not count the group's forming
+        time.sleep(2 * WARM_UP_SECONDS)
+        wait_until_all_work(pids["workers"])
     skipped = progress.scores() if seconds else 0
     usage, started, done = Usage(pids), time.monotonic(), 0
     while done < events and time.monotonic() - started < (seconds or LONGEST_DRAIN_SECONDS):

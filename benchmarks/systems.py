@@ -4,20 +4,24 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from confluent_kafka import Consumer
 from msgspec.structs import asdict
 
 from duecast.config import Settings
 from duecast.core.events import Event
 from duecast.deploy.stack import HOST, Ports, Stack
+from duecast.schemas import TRANSACTIONS
 from duecast.streams.kafka import Topics
 
 PEER = Path(__file__).with_name("peer")
+JOIN_SECONDS = 8
 VARIANTS = {"avro_out": {"output_form": "avro"}, "no_reasons": {"reasons": "false"}}
 
 
@@ -54,7 +58,7 @@ class Trial:
     def running(self) -> Iterator[list[int]]:
         """Yields the workers' process ids."""
         environment = {f"DUECAST_{name.upper()}": value for name, value in self.options.items()}
-        with (self.work / f"{self.name}.log").open("ab") as log:
+        with self._one_assignment(), (self.work / f"{self.name}.log").open("ab") as log:
             started = [
                 subprocess.Popen(self._command(n), env=os.environ | environment, stderr=log)
                 for n in range(self.workers)
@@ -67,6 +71,20 @@ class Trial:
             for process in started:
                 process.kill()
                 process.wait()
+
+    @contextmanager
+    def _one_assignment(self) -> Iterator[None]:
+        """Holds the group until all have joined: a rebalance in a backlog idles a peer worker."""
+        if self.system != "peer" or self.workers == 1:
+            yield
+            return
+        options = {"bootstrap.servers": self.options["kafka_servers"], "group.id": self.name}
+        with closing(Consumer(options | {"enable.auto.commit": False})) as holder:
+            holder.subscribe([self.prefix + TRANSACTIONS], on_revoke=lambda *_: None)
+            while not holder.assignment():
+                holder.poll(0.1)
+            yield
+            time.sleep(JOIN_SECONDS)
 
     def _command(self, index: int) -> list[str | Path]:
         if self.system in ("duecast", *VARIANTS):
