@@ -44,7 +44,8 @@ def export_script(model: nn.Module, dtype: torch.dtype = torch.float32) -> bytes
 
 def load_script(script: bytes, device: str = "cpu") -> nn.Module:
     with _no_deprecation_warning():
-        module: nn.Module = torch.jit.load(io.BytesIO(script), map_location=device)
+        loaded = torch.jit.load(io.BytesIO(script), map_location=device)
+        module: nn.Module = torch.jit.freeze(loaded.eval())  # what weights alone decide, done once
     return module
 
 

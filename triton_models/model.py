@@ -20,7 +20,7 @@ class TritonPythonModel:
         self.output_names = [tensor["name"] for tensor in config["output"]]
         torch.set_num_threads(1)
         path = Path(args["model_repository"], args["model_version"], "model.pt")
-        self.forward = torch.jit.load(path, map_location="cpu").eval().forward
+        self.forward = torch.jit.freeze(torch.jit.load(path, map_location="cpu").eval()).forward
         gc.freeze()  # A full collection over torch's objects would stall a request.
 
     def execute(self, requests: list[Any]) -> list[Any]:

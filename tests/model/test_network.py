@@ -105,7 +105,7 @@ def test_the_bias_is_equation_6(variant, expected):
     bias.set_scales(sigma=torch.tensor(0.5), decay=torch.tensor(0.1))
     target = torch.tensor([[[0.8]], [[3.0]]])
     history = torch.tensor([[[0.2, 0.8, 1.0]], [[0.0, 1.0, 2.0]]])
-    assert bias(target, history)[0, 0, 0].tolist() == pytest.approx(expected, abs=1e-6)
+    assert bias(target, history)[0, 0].tolist() == pytest.approx(expected, abs=1e-6)
 
 
 def test_the_paper_model_sees_only_settled_utilization_and_delay():

@@ -21,12 +21,13 @@ Floats = NDArray[np.float32]
 
 
 def quadrature(count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Gauss-Legendre nodes and weights on 0..1."""
+    """Gauss-Legendre nodes and weights on 0..1, drawn toward 0, where log amounts bend a curve."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
-    return (nodes + 1) / 2, weights / 2
+    even = (nodes + 1) / 2
+    return even * (1 + 2 * even) / 3, weights / 2 * (1 + 4 * even) / 3
 
 
-CURVE_NODES, CURVE_WEIGHTS = quadrature(8)  # gives Eq. 10 to within a score point
+CURVE_NODES, CURVE_WEIGHTS = quadrature(8)  # for Eq. 10
 USUAL, DRAWN = len(CURVE_NODES), len(CURVE_NODES) + 1  # the candidates that follow the nodes
 
 _CONTEXT = len(CONTEXT_COLUMNS)

@@ -10,6 +10,8 @@ from torch.nn import functional
 from duecast.model.config import ModelConfig
 from duecast.model.features import Features
 
+POSITION = 1
+
 
 class AttentionBias(nn.Module):
     """Eq. 6, with a sigma and a lambda for each head.
@@ -18,6 +20,7 @@ class AttentionBias(nn.Module):
     """
 
     enabled: Tensor
+    distances: Tensor
 
     def __init__(self, config: ModelConfig, places: int) -> None:
         super().__init__()
@@ -30,6 +33,7 @@ class AttentionBias(nn.Module):
         )
         enabled = [config.utilization_bias, config.recency_bias] + [True] * (places - 2)
         self.register_buffer("enabled", torch.tensor(enabled).float(), persistent=False)
+        self.register_buffer("distances", _distance_polynomials(places), persistent=False)
 
     def set_scales(self, sigma: Tensor, decay: Tensor) -> None:
         """`decay` is the paper's lambda."""
@@ -37,13 +41,33 @@ class AttentionBias(nn.Module):
         self.scales.data[:, 1] = (2 * decay).log() / self.pace
 
     def forward(self, targets: Tensor, sources: Tensor) -> Tensor:
-        """(P, B, T) and (P, B, L) to (B, T, H, L)."""
-        gaps = targets[:, :, :, None] - sources[:, :, None, :]
-        distances = gaps * gaps
-        distances[1] = gaps[1]
+        """(P, B, T) and (P, B, L) to (B, T * H, L).
+
+        Each distance is a polynomial in a target's t and a source's s. Multiplied out, their
+        weighted sum is two matrix products, and no gap between a pair is ever stored.
+        """
         rates = (self.scales * self.pace).exp() / 2 * self.enabled  # 1 / (2 sigma^2), or lambda
-        bias = -rates @ distances.flatten(1)
-        return bias.view(-1, gaps.size(1), gaps.size(2), gaps.size(3)).permute(1, 2, 0, 3)
+        weights = -torch.tensordot(rates, self.distances, 1).transpose(0, 1).flatten(1)
+        powers = _powers(sources).transpose(0, 1)
+        factors = _powers(targets).flatten(1).t() @ weights
+        return torch.bmm(factors.view(targets.size(1), -1, powers.size(1)), powers)
+
+
+def _powers(places: Tensor) -> Tensor:
+    """Each coordinate, then each one's square, then 1."""
+    return torch.cat([places, places * places, torch.ones_like(places[:1])])
+
+
+def _distance_polynomials(places: int) -> Tensor:
+    """For each coordinate, the factor of each power of t times each power of s."""
+    factors = torch.zeros(places, 2 * places + 1, 2 * places + 1)
+    for place, of_place in enumerate(factors):
+        square, one = places + place, -1
+        if place == POSITION:  # t - s
+            of_place[place, one], of_place[one, place] = 1, -1
+        else:  # t^2 - 2ts + s^2
+            of_place[square, one], of_place[place, place], of_place[one, square] = 1, -2, 1
+    return factors
 
 
 class FeedForward(nn.Module):
@@ -55,7 +79,7 @@ class FeedForward(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         change: Tensor = self.down(self.dropout(functional.silu(self.up(x))))
-        return x + change
+        return change.add_(x)
 
 
 class Layer(nn.Module):
@@ -77,16 +101,15 @@ class Layer(nn.Module):
         """`targets` (B, T, W) attend to `history` (B, L, W) where `mask` (B, T or 1, L) is 0."""
         batch, count = targets.size(0), targets.size(1)
         queries = self.query(targets).view(batch, count * self.heads, self.size)
-        bias = self.bias(places, history_places) + mask[:, :, None]
-        logits = torch.baddbmm(
-            bias.to(queries.dtype).flatten(1, 2),
-            queries,
-            self.key(history).transpose(1, 2),
-            alpha=self.size**-0.5,
-        )  # (B, T * H, L)
-        # One more logit, of 0, stands for "nothing here", so an empty or unlike history is fine.
-        weights = functional.pad(logits, (0, 1)).softmax(2)[:, :, :-1]
-        read = torch.bmm(weights, self.value(history)).view(batch, count, -1)
+        keys, values = self.key(history).float(), self.value(history).float()
+        logits = self.bias(places, history_places)  # (B, T * H, L)
+        logits.baddbmm_(queries.float(), keys.transpose(1, 2), alpha=self.size**-0.5)
+        logits.view(batch, count, self.heads, -1).add_(mask[:, :, None])
+        # Softmax, which torch does slowly on short rows. It has one more logit, of 0, that stands
+        # for "nothing here", so an empty or unlike history is fine.
+        weights = logits.clamp_(-60, 60).exp_()
+        read = torch.bmm(weights, values) / (weights.sum(2, keepdim=True) + 1)
+        read = read.view(batch, count, -1).to(targets.dtype)
         updated: Tensor = self.feed_forward(targets + self.mix(read))
         return updated
 

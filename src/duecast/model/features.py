@@ -42,8 +42,8 @@ class PaperFeatures(nn.Module):
             settled_count.log1p()[None],
             asked[None],
             visible,
-            torch.stack([utilization, position]),
-            torch.stack([asked, settled_count.expand_as(asked)]),
+            torch.stack([utilization, position - settled_count]),
+            torch.stack([asked, torch.zeros_like(asked)]),
         )
 
 
