@@ -11,7 +11,6 @@ from decimal import Decimal
 import numpy as np
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
-from msgspec.structs import asdict
 from tenacity import retry, stop_after_attempt, wait_fixed
 
 from benchmarks.systems import Trial
@@ -114,7 +113,7 @@ def latency(trial: Trial, events: Callable[[datetime, int], Iterable[Event]], ra
     due = deque()
     for event in events(start, count):
         topic = TRANSACTIONS if isinstance(event, Transaction) else REPAYMENTS
-        [value] = codec.encode(topic, [asdict(event)])
+        [value] = codec.encode(topic, [event])
         due.append((event.at.timestamp(), topics.name(topic), value, event.user_id))
 
     client = {"bootstrap.servers": settings.kafka_servers, "socket.nagle.disable": True}

@@ -9,7 +9,7 @@ import msgspec
 import structlog
 
 from duecast.config import Settings
-from duecast.core.log import Forecast
+from duecast.core.forecasts import Forecast
 from duecast.core.view import Floats, ModelInputs, View
 from duecast.engine.estimates import estimate
 from duecast.errors import DuecastError, UnavailableError

@@ -1,7 +1,9 @@
 """Records to bytes and back, as Avro single objects, Schema Registry frames or JSON."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ from duecast.config import Settings, revealed
 from duecast.core.events import FraudReport, Input, Repayment, Transaction
 from duecast.errors import DuecastError, InvalidEventError
 from duecast.schemas import FRAUD_REPORTS, REPAYMENTS, TOPICS, TRANSACTIONS, record_type, schema_of
+from duecast.schemas.avro import OwnSchemaReader
 
 if TYPE_CHECKING:
     from duecast.schemas.registry import Registry
@@ -25,6 +28,7 @@ EVENT_TYPES: dict[str, type[Input]] = {
     REPAYMENTS: Repayment,
     FRAUD_REPORTS: FraudReport,
 }
+_to_json = msgspec.json.Encoder().encode
 
 
 class Codec:
@@ -40,6 +44,7 @@ class Codec:
             raise DuecastError("DUECAST_OUTPUT_FORM=registry needs DUECAST_REGISTRY_OPTIONS")
 
         self._schemas = {topic: fastavro.parse_schema(schema_of(topic)) for topic in TOPICS}
+        self._own_readers = {topic: OwnSchemaReader(schema_of(topic)) for topic in EVENT_TYPES}
         self._headers: dict[str, bytes] = {}
         self._writers: dict[bytes, Any] = {}  # by header
         for path in settings.writer_schemas.glob("*.avsc") if settings.writer_schemas else ():
@@ -51,11 +56,12 @@ class Codec:
         for schema in self._schemas.values():
             self._writers[single_object_header(schema)] = schema
 
-    def encode(self, topic: str, records: Iterable[Mapping[str, Any]]) -> list[bytes]:
+    def encode(self, topic: str, records: Sequence[object]) -> list[bytes]:
+        """Each record is a struct or a dict with the fields of the topic's schema."""
         if self._settings.output_form == "json":
-            return [msgspec.json.encode(record) for record in records]
+            return list(map(_to_json, records))
         header, schema, encoded = self._header(topic), self._schemas[topic], []
-        for record in records:
+        for record in msgspec.to_builtins(records, builtin_types=(datetime, Decimal, bytes)):
             buffer = BytesIO()
             fastavro.schemaless_writer(buffer, schema, record)
             encoded.append(header + buffer.getvalue())
@@ -89,10 +95,13 @@ class Codec:
         header, ours = value[:header_bytes], self._schemas[topic]
         if len(header) < header_bytes:
             raise InvalidEventError("the record is cut short")
-        writer = self._writers.get(header) or self._look_up(header)
+        writer = self._writers.get(header) or self._look_up(topic, header)
         body = BytesIO(value[header_bytes:])
         try:
-            record = fastavro.schemaless_reader(body, writer, None if writer is ours else ours)
+            if writer is ours and (reader := self._own_readers.get(topic)):
+                record: Any = reader.read(body)
+            else:
+                record = fastavro.schemaless_reader(body, writer, None if writer is ours else ours)
         except Exception as error:  # damaged bytes can raise nearly anything
             reason = f"{type(error).__name__}: {str(error)[:200]}"
             raise InvalidEventError(f"the record does not fit {topic}'s schema: {reason}") from None
@@ -100,7 +109,7 @@ class Codec:
             raise InvalidEventError("the record has bytes after its last field")
         return record
 
-    def _look_up(self, header: bytes) -> Any:
+    def _look_up(self, topic: str, header: bytes) -> Any:
         if header.startswith(SINGLE_OBJECT):
             raise InvalidEventError(
                 f"the schema with fingerprint {header[2:].hex()} is not in DUECAST_WRITER_SCHEMAS"
@@ -109,9 +118,11 @@ class Codec:
             raise InvalidEventError("the record names a registry, and none is configured")
         schema = self._registry.schema(int.from_bytes(header[1:]))
         try:
-            writer = self._writers[header] = fastavro.parse_schema(schema)
+            is_ours = schema == schema_of(topic)
+            writer = self._schemas[topic] if is_ours else fastavro.parse_schema(schema)
         except Exception as error:
             raise InvalidEventError(f"the record's schema cannot be read: {error}") from None
+        self._writers[header] = writer
         return writer
 
     def _header(self, topic: str) -> bytes:

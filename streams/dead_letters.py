@@ -7,7 +7,6 @@ from hashlib import blake2b
 
 from confluent_kafka import Message
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from duecast.config import Settings
 from duecast.engine.outputs import RECORD_FORMAT, output_id
@@ -56,7 +55,7 @@ class DeadLetterQueue:
             reason,
             datetime.now(UTC),
         )
-        [encoded] = self._codec.encode(DEAD_LETTERS, [asdict(letter)])
+        [encoded] = self._codec.encode(DEAD_LETTERS, [letter])
         self._publisher.send(DEAD_LETTERS, [(letter.key, encoded)])
         metrics.DEAD_LETTERS.inc()
         self._stop_on_flood(letter)

@@ -1,7 +1,7 @@
 """Sending to Kafka, with every failed delivery noticed."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 from confluent_kafka import KafkaError, Message, Producer
 
@@ -10,6 +10,10 @@ from duecast.errors import UnavailableError
 from duecast.schemas import OUTCOMES, SCORES
 from duecast.schemas.codec import Codec
 from duecast.streams.kafka import kafka_outages, make_client
+
+
+class Keyed(Protocol):
+    user_id: str
 
 
 class KafkaPublisher:
@@ -38,10 +42,10 @@ class KafkaPublisher:
             },
         )
 
-    def publish(self, topic: str, records: Sequence[Mapping[str, Any]]) -> None:
+    def publish(self, topic: str, records: Sequence[Keyed]) -> None:
         if records:
             values = self._codec.encode(topic, records)
-            self.send(topic, zip([record["user_id"] for record in records], values, strict=True))
+            self.send(topic, zip([record.user_id for record in records], values, strict=True))
 
     def forget(self, user_id: str) -> None:
         for topic in (SCORES, OUTCOMES):

@@ -7,7 +7,7 @@ from the committed offsets. It is the same path as a restart after `kill -9`.
 import gc
 import time
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
@@ -46,15 +46,15 @@ log = structlog.get_logger()
 
 
 class MeteredPublisher(KafkaPublisher):
-    def publish(self, topic: str, records: Sequence[Mapping[str, Any]]) -> None:
+    def publish(self, topic: str, records: Sequence[Any]) -> None:
         super().publish(topic, records)
         if topic == SCORES:
             for record in records[::SAMPLE_EVERY]:
-                metrics.SCORE.observe(record["score"])
+                metrics.SCORE.observe(record.score)
         elif topic == WARNINGS:
             for record in records:
-                if record["state"] == "raised":
-                    metrics.WARNINGS.labels(record["kind"]).inc()
+                if record.state == "raised":
+                    metrics.WARNINGS.labels(record.kind).inc()
 
 
 class Session:

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Self
 
-from msgspec.structs import asdict
-
 from duecast.config import Settings, load_settings
 from duecast.core.events import FraudReport, Input, Repayment, Transaction
 from duecast.schemas.codec import EVENT_TYPES, Codec
@@ -28,7 +26,7 @@ class Client:
 
     def send(self, *events: Input) -> None:
         for topic, kind in EVENT_TYPES.items():
-            self._publisher.publish(topic, [asdict(e) for e in events if isinstance(e, kind)])
+            self._publisher.publish(topic, [each for each in events if isinstance(each, kind)])
 
     def send_all(self, events: Iterable[Input]) -> int:
         """Send a stream of any length. Returns how many events it held."""

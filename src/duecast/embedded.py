@@ -11,7 +11,7 @@ from duecast.core.events import Event
 from duecast.core.score import Assessment
 from duecast.engine.engine import Engine, Run
 from duecast.engine.estimates import assess_books
-from duecast.engine.outputs import Output, OutputTopic
+from duecast.engine.outputs import Output, OutputTopic, Published, as_outputs
 from duecast.engine.ports import Predictor, Store
 from duecast.errors import DuecastError
 from duecast.state.sqlite import SqliteStore
@@ -24,8 +24,8 @@ class CallbackPublisher:
     def __init__(self, receive: Receiver) -> None:
         self._receive = receive
 
-    def publish(self, topic: OutputTopic, records: Sequence[Output]) -> None:
-        self._receive(topic, records)
+    def publish(self, topic: OutputTopic, records: Sequence[Published]) -> None:
+        self._receive(topic, as_outputs(records))
 
     def forget(self, user_id: str) -> None:
         self._receive("score-updated", [{"user_id": user_id, "erased": True}])

@@ -99,7 +99,7 @@ def test_the_stream_the_batch_score_explain_and_what_if_agree(file, small_model,
         replay(events, FormulaPredictor(), receive, settings, store, DAY_ZERO + 40)
     expected = score_of(risk_of(450) + 0.1 * 10 / 180)
     [batch] = final_scores([events], FormulaPredictor(), DAY_ZERO + 40, settings)
-    assert updates[-1]["score"] == batch["score"] == expected
+    assert updates[-1]["score"] == batch.score == expected
     with open_advisor(settings, tmp_path / "store", small_model) as advisor:
         assert advisor.score("u").score == advisor.explain("u").score == expected
         assert advisor.what_if(Draw(user_id="u", amount=1, terms_days=9)).after.score == expected

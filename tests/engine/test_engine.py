@@ -4,6 +4,7 @@ import pytest
 from duecast.config import Settings
 from duecast.core.account import Record
 from duecast.embedded import final_scores
+from duecast.engine.outputs import as_outputs
 from duecast.engine.stored import record_from, to_stored
 from duecast.errors import DuecastError, UnavailableError
 from duecast.ledger.events import events_by_user, ledger_events
@@ -59,7 +60,7 @@ def test_scoring_a_ledger_gives_what_the_stream_last_said(small_model):
     run.send(*events)
     run.advance(day - DAY_ZERO)
     latest = {update["user_id"]: update for update in run.scores}
-    rows = list(final_scores(events_by_user(ledger), predictor, day, Settings()))
+    rows = as_outputs(list(final_scores(events_by_user(ledger), predictor, day, Settings())))
     assert len(rows) == 100
     for row in rows:
         streamed = latest[row["user_id"]]
@@ -76,7 +77,7 @@ def test_an_erased_user_is_not_brought_back_by_a_replay():
     run.engine.notice_erasure("u")
     assert run.send(draw("a", 0), draw("new", 6)) == ["the user was erased"]
     assert run.scores[2:] == [{"user_id": "u", "erased": True}]
-    assert run.account().record.recent == []
+    assert run.account().record.recent.count == 0
 
 
 def test_an_account_in_a_newer_format_is_refused():

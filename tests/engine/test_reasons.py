@@ -40,10 +40,10 @@ def claimed_and_real_points(model, code, users=1500):
         (without(code, each, day) for each in histories), predictor, day, Settings()
     )
     for old, new in zip(before, after, strict=True):
-        for reason in old["reasons"]:
-            if reason["code"] == code:
-                claimed.append(reason["points"])
-                real.append(new["score"] - old["score"])
+        for reason in old.reasons:
+            if reason.code == code:
+                claimed.append(reason.points)
+                real.append(new.score - old.score)
     return np.array(claimed), np.array(real)
 
 

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from operator import itemgetter
 
+from msgspec.structs import asdict
+
 from duecast.core.calendar import date_of
 from duecast.core.events import Transaction
 from duecast.core.standing import standing_of
@@ -27,7 +29,7 @@ def check_world(world):
         expected = Expected(events, world.settings.zone, date_of(world.today))
         account = check_events(store, user_id, world.calendar, events)
         [stored] = assess_books([(user_id, account.book)], HistoryPredictor(), world.today)
-        check_fields(f"user {user_id}'s account", stored, expected.assessment())
+        check_fields(f"user {user_id}'s account", asdict(stored), expected.assessment())
         check_update_ids(user_id, updates[user_id], events, world.settings.zone)
         for update in highest(updates[user_id]):
             check_fields(f"user {user_id}'s last update", update, expected.assessment())

@@ -62,8 +62,12 @@ def no_fencing(patch):
 
 
 def no_duplicate_check(patch):
-    patch("duecast.core.log.Marks.has_any", lambda *_: False)
-    patch(Account, "_refold", lambda account, event, _: account._log(event, ()))
+    patch("duecast.core.log.Marks.has", lambda *_: False)
+    patch(Account, "_refold", lambda account, event, _: count_again(account.record))
+
+
+def count_again(record):
+    record.event_count += 1
 
 
 def archive_not_consulted(patch):
@@ -85,6 +89,7 @@ def alarms_dropped_before_accounts_are_saved(patch):
 def eviction_during_a_save(patch):
     def take_changes(right, cache, changes):
         right(cache, changes)
+        cache.mark_saved()
         cache.evict()
 
     wrap(patch, AccountCache, "take_changes", take_changes)

@@ -2,6 +2,7 @@
 
 from duecast.engine.cache import AccountCache
 from duecast.engine.engine import Engine, Run
+from duecast.engine.outputs import as_outputs
 from duecast.errors import UnavailableError
 from tests.faults.oracle import HistoryPredictor
 from tests.faults.tables import run_all
@@ -63,7 +64,7 @@ class Worker:
 
     def publish(self, topic, records):
         if records:
-            self._unconfirmed += [(topic, record) for record in records]
+            self._unconfirmed += [(topic, record) for record in as_outputs(records)]
             self.step(can_fail=True)
 
     def confirm(self):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from duecast.core.log import Forecast
+from duecast.core.forecasts import Forecast
 from duecast.core.tokens import OUTPUT_COLUMNS
 from duecast.embedded import CallbackPublisher
 from duecast.engine.engine import Engine

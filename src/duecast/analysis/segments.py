@@ -82,9 +82,9 @@ def _users(
             rows.append(
                 {
                     "user_id": user_id,
-                    "score": found["score"],
-                    "overdue": found["status"] != "current",
-                    "thin_file": found["thin_file"],
+                    "score": found.score,
+                    "overdue": found.status != "current",
+                    "thin_file": found.thin_file,
                     "transactions": book.habit.transactions,
                     "utilization": book.habit.utilization,
                 }

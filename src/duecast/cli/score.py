@@ -31,6 +31,7 @@ def score(
 ) -> None:
     """Score each user at the end of a day, with no servers."""
     import polars as pl
+    from msgspec.structs import asdict
 
     from duecast.analysis.users import with_attributes
     from duecast.config import load_settings
@@ -69,9 +70,11 @@ def score(
         predictor = LocalPredictor(model)
     histories = with_attributes(events_by_user(ledger, end), known)
     rows = [
-        {**row, "reasons": " ".join(f"{r['text']} (-{r['points']})" for r in row["reasons"])}
+        asdict(row) | {"reasons": " ".join(f"{r.text} (-{r.points})" for r in row.reasons)}
         for row in final_scores(histories, predictor, day, settings)
     ]
+    for row in rows:
+        del row["other_open_amounts"]
     scores = pl.DataFrame(rows, schema_overrides={"open_amount": pl.Decimal(38, 4)})
     write_csv(scores.with_columns(pl.col(pl.Float64).round(6)).sort("user_id"), out)
     typer.echo(f"Scored {len(rows):,} users as of {date_of(day)}: {out}")

@@ -16,16 +16,18 @@ from duecast.core.book import Book
 from duecast.core.calendar import Calendar
 from duecast.core.debt import DEFAULT_AFTER_DAYS, Debt, Outcome
 from duecast.core.events import EARLIEST_TIME, Event, Repayment, Transaction
+from duecast.core.forecasts import Forecast, Forecasts
 from duecast.core.log import (
     Archive,
     Chunk,
-    Forecast,
     Marks,
     all_marks,
+    event_row,
+    mark_of,
     own_marks,
-    pack_event,
     unpack_events,
 )
+from duecast.core.rows import Rows
 from duecast.core.view import View, view_of
 from duecast.core.warnings import Watch
 from duecast.errors import InvalidEventError
@@ -45,16 +47,16 @@ _decode_book = msgpack.Decoder(Book).decode
 class Record(Struct, array_like=True, gc=False):
     """All that is stored of an account."""
 
-    recent: list[bytes] = []
+    recent: Rows = field(default_factory=Rows)
     event_count: int = 0
-    voided: set[str] = set()
+    voided: frozenset[str] = frozenset()
     base: bytes = b""
     base_until: Order = BEFORE_ALL
     chunk_ids: list[bytes] = []
     archived_marks: bytes = b""
     day: int = 0  # as of which the account was last scored
     wake_day: int = 0
-    forecasts: dict[str, Forecast] = {}
+    forecasts: Forecasts = field(default_factory=Forecasts)
     watch: Watch = field(default_factory=Watch)
     erased_at: datetime | None = None
     payments: bytes = b""  # what the fraud model sees, kept only while one is in use
@@ -81,18 +83,20 @@ class Account:
         "new_chunks",
         "record",
         "user_id",
+        "weight_bytes",
     )
 
     def __init__(self, user_id: str, calendar: Calendar, record: Record | None = None) -> None:
         self.user_id, self.calendar, self.record = user_id, calendar, record or Record()
         self.new_chunks: dict[bytes, Chunk] = {}  # archived but not yet saved
         self.alarm_day = 0  # set since it was loaded
-        self._archived, self._recent = Marks(self.record.archived_marks), Marks()
-        self.book, self.last = self._base(), self.record.base_until
-        for event in sorted(self.recent_events().values(), key=_order):
+        self.weight_bytes = 0  # as the cache last reckoned
+        events = sorted(self.recent_events().values(), key=_order)
+        self._archived = Marks("I", self.record.archived_marks)
+        self._recent = Marks("I", sorted(all_marks(events)))
+        self.book, self.last = self._base(), events[-1].order if events else self.record.base_until
+        for event in events:
             self.book.apply(event, calendar, self.record.voided)
-            self._recent.add(all_marks(event))
-            self.last = event.order
 
     @property
     def sequence(self) -> int:
@@ -104,27 +108,30 @@ class Account:
 
     def needs_archive(self, event: Event) -> bool:
         return bool(self.record.chunk_ids) and (
-            event.order <= self.record.base_until or self._archived.has_any(own_marks(event))
+            event.order <= self.record.base_until or any(map(self._archived.has, own_marks(event)))
         )
 
     def add(self, event: Event, archive: Archive | None = None) -> Added | None:
         """Returns None for a duplicate. `archive` must be given if `needs_archive(event)`."""
-        order, marks, book, record = event.order, own_marks(event), self.book, self.record
+        order, book, record = event.order, self.book, self.record
         if record.erased_at:
             if event.at > record.erased_at:
                 raise InvalidEventError("the user was erased")
             return None
-        if order <= self.last or archive or self._recent.has_any(marks):
+        mark = mark_of(order[1], order[2])
+        if order <= self.last or archive or self._recent.has(mark):
             return self._refold(event, archive)
-        if isinstance(event, Transaction):
-            self._log(event, marks)
-            self.last = order
-            return self._drawn(book, event, in_order=True)
         debt = book.debts.get(event.transaction_id)
-        if debt is None or event.reverses:
+        if isinstance(event, Repayment) and (debt is None or event.reverses):
             return self._refold(event, archive)
-        self._log(event, marks)
+        if debt is None:  # an open debt can always be repaid
+            self._check_room(event)
+        record.event_count += 1
+        record.recent.append(event_row(event))
+        self._recent.add(mark)
         self.last = order
+        if debt is None:
+            return self._drawn(book, event, in_order=True)
         before = debt.outcome(record.day)
         book.apply(event, self.calendar, record.voided)
         after = debt.outcome(record.day)
@@ -146,17 +153,17 @@ class Account:
     def compact(self) -> None:
         """Archive all but the newest events, once there are enough of them."""
         record = self.record
-        if len(record.recent) < 2 * RECENT_EVENTS:
+        if record.recent.count < 2 * RECENT_EVENTS:
             return
         events = sorted(self.recent_events().values(), key=_order)
         old, kept = events[:-RECENT_EVENTS], events[-RECENT_EVENTS:]
         base = self._base()
         self._fold(base, old)
         record.base, record.base_until = msgpack.encode(base), old[-1].order
-        record.recent, self._recent = [pack_event(event) for event in kept], Marks()
-        self._recent.add(mark for event in kept for mark in all_marks(event))
+        record.recent = Rows.of(map(event_row, kept))
+        self._recent = Marks("I", sorted(all_marks(kept)))
         live = base.debts.keys() | {event.transaction_id for event in kept}
-        closed = {key: record.forecasts.pop(key) for key in record.forecasts.keys() - live}
+        closed = record.forecasts.take_all_but(live)
         for start in range(0, len(old), RECENT_EVENTS):
             self._archive(old[start : start + RECENT_EVENTS], closed if start == 0 else {})
 
@@ -178,14 +185,18 @@ class Account:
                 touched.add(target.transaction_id)
             if not touched <= before.keys():
                 before = self._fold(Book() if archive else self._base(), events.values())
+        if event.transaction_id not in self.book.debts:
+            self._check_room(event)
+        record.event_count += 1
         if archive and event.order < record.base_until:
-            self._count(event)
             self._archive([event], {})
             archive.events[identity] = event
         else:
-            self._log(event, all_marks(event))
+            record.recent.append(event_row(event))
+            for mark in all_marks([event]):
+                self._recent.add(mark)
         if isinstance(event, Repayment) and event.reverses:
-            record.voided.add(event.reverses)
+            record.voided |= {event.reverses}
 
         added, book = Added([]), Book() if archive else self._base()
         after: dict[str, Debt] = {}
@@ -209,8 +220,8 @@ class Account:
             earlier = before[key].outcome(record.day) if key in before else None
             if outcome and outcome.is_news(earlier):
                 added.outcomes.append(outcome)
-            if archive and key in archive.forecasts:
-                record.forecasts.setdefault(key, archive.forecasts[key])
+            if archive and key in archive.forecasts and not record.forecasts.find(key):
+                record.forecasts.keep(key, archive.forecasts[key])
         return added
 
     def _drawn(self, book: Book, transaction: Event, in_order: bool) -> Added:
@@ -219,7 +230,8 @@ class Account:
         debt = book.apply(transaction, self.calendar, self.record.voided)
         assert debt is not None
         view = view_of(book, debt.created, debt)
-        book.prepay(debt, prepayments, self.calendar, self.record.voided)
+        if prepayments:
+            book.prepay(debt, prepayments, self.calendar, self.record.voided)
         outcome = debt.outcome(self.record.day)
         return Added([outcome] if outcome else [], debt, view, in_order and not prepayments)
 
@@ -234,30 +246,23 @@ class Account:
     def _base(self) -> Book:
         return _decode_book(self.record.base) if self.record.base else Book()
 
-    def _log(self, event: Event, marks: Iterable[int]) -> None:
-        self._count(event)
-        self.record.recent.append(pack_event(event))
-        self._recent.add(marks)
-
     def _archive(self, events: list[Event], forecasts: dict[str, Forecast]) -> None:
-        chunk = Chunk([pack_event(event) for event in events], forecasts)
+        chunk = Chunk(Rows.of(map(event_row, events)), forecasts)
         # Named by content, so a stalled former owner cannot replace it with something else.
         chunk_id = blake2b(msgpack.encode(chunk), digest_size=12).digest()
         self.new_chunks[chunk_id] = chunk
         self.record.chunk_ids.append(chunk_id)
-        self._archived.add({mark for event in events for mark in all_marks(event)})
-        self.record.archived_marks = self._archived.sorted.tobytes()
+        for mark in all_marks(events):
+            self._archived.add(mark)
+        self.record.archived_marks = self._archived.tobytes()
 
-    def _count(self, event: Event) -> None:
-        """Refuses an event that the account has no room for. An open debt can always be repaid."""
+    def _check_room(self, event: Event) -> None:
         record, book = self.record, self.book
-        if event.transaction_id not in book.debts:
-            if record.event_count >= MAX_EVENTS:
-                raise InvalidEventError(f"the user already has {MAX_EVENTS:,} events")
-            if isinstance(event, Transaction):
-                held, noun = len(book.debts), "open transactions"
-            else:
-                held, noun = len(book.unmatched), "repayments that name no open transaction"
-            if held >= MAX_OPEN_TRANSACTIONS or len(record.base) > MAX_BASE_BYTES:
-                raise InvalidEventError(f"the user has no room for more than {held:,} {noun}")
-        record.event_count += 1
+        if record.event_count >= MAX_EVENTS:
+            raise InvalidEventError(f"the user already has {MAX_EVENTS:,} events")
+        if isinstance(event, Transaction):
+            held, noun = len(book.debts), "open transactions"
+        else:
+            held, noun = len(book.unmatched), "repayments that name no open transaction"
+        if held >= MAX_OPEN_TRANSACTIONS or len(record.base) > MAX_BASE_BYTES:
+            raise InvalidEventError(f"the user has no room for more than {held:,} {noun}")

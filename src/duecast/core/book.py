@@ -31,7 +31,8 @@ class Exposure(Struct, array_like=True, gc=False):
         if moment != self.drawn:
             self.drawn, self.owed_before, self.peak_before = moment, self.owed, self.peak
         self.owed += amount
-        self.peak = max(self.peak, self.owed)
+        if self.owed > self.peak:
+            self.peak = self.owed
         return max(self.peak_before, self.owed_before + amount)
 
 
@@ -46,19 +47,18 @@ class Book(Struct, array_like=True, gc=False):
     unmatched: dict[str, list[Repayment]] = {}  # naming no open debt, oldest first
     history: History = field(default_factory=History)
     habit: Habit = field(default_factory=Habit)
-    # Debts closed at `moment`, and the history without them.
-    tied: list[tuple[float, float, bytes, int]] = []
-    history_before: History = field(default_factory=History)
+    tied: list[tuple[float, float, bytes, int]] = []  # debts closed at `moment`
     attributes: dict[str, str] | None = None  # each one's newest value, until a first settlement
 
     def apply(self, event: Event, calendar: Calendar, voided: Container[str]) -> Debt | None:
         """Fold in the next event; `voided` names reversed repayments. Returns the debt touched."""
-        moment = calendar.moment(event.at)
         if isinstance(event, Transaction):
-            self._advance(moment)
+            self._advance(calendar.moment(event.created_at))
             debt = self._open(event, calendar)
-            self.prepay(debt, self.unmatched.pop(event.transaction_id, ()), calendar, voided)
+            if self.unmatched:
+                self.prepay(debt, self.unmatched.pop(event.transaction_id, ()), calendar, voided)
             return debt
+        moment = calendar.moment(event.settled_at)
         # A write-off is the lender's act: it must not change what the model sees of the user.
         self._advance(float(int(moment)) if event.kind == "write_off" else moment)
         named = self.debts.get(event.transaction_id)
@@ -104,10 +104,11 @@ class Book(Struct, array_like=True, gc=False):
         highest_balance = exposure.draw(amount, now)
         limit = transaction.credit_limit
         scale = float(highest_balance if limit is None else limit or amount)
-        utilization = min(float(amount) / scale, 1.0)
+        size = float(amount)
+        utilization = size / scale if size < scale else 1.0
         due_day = max(calendar.day(transaction.due_at), today) if transaction.due_at else today
         comparable = transaction.currency == self.currency
-        token = pack_token(utilization, float(amount) if comparable else 0, now, due_day, 0, 0)
+        token = pack_token(utilization, size if comparable else 0, now, due_day, 0, 0)
         usual = self.habit.add(now, utilization, due_day - today, scale if comparable else 0)
         if newest := transaction.attributes:
             if not self.history.count:
@@ -151,16 +152,11 @@ class Book(Struct, array_like=True, gc=False):
         """Debts closed together enter the history in order of content, so ids sway no score."""
         self.attributes = None
         tied, entry = self.tied, (settled, debt.created, debt.token, delay)
-        if not 0 < len(tied) < MAX_TIED:
+        if len(tied) >= MAX_TIED:
             tied.clear()
-            self.history_before = structs.replace(self.history)
-        insort(tied, entry)
-        if tied[-1] is entry:
-            self.history.add(debt.token, settled, delay)
-        else:
-            self.history = structs.replace(self.history_before)
-            for settled, _, token, delay in tied:
-                self.history.add(token, settled, delay)
+        place = bisect_left(tied, entry)
+        self.history.add(debt.token, settled, delay, place, len(tied))
+        tied.insert(place, entry)
 
     def _set_aside(self, repayment: Repayment) -> None:
         """Keep a repayment dated before its transaction until that is created."""

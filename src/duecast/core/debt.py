@@ -3,9 +3,9 @@
 from collections.abc import Container
 from datetime import datetime
 from decimal import Decimal
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from duecast.core.events import Repayment, Transaction
 
@@ -18,7 +18,7 @@ SMALLEST_RESIDUE, LARGEST_RESIDUE, RESIDUE_SHARE = Decimal("0.01"), Decimal(1), 
 OutcomeStatus = Literal["settled", "written_off", "cancelled", "unpaid", "retracted"]
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct, gc=False):
     transaction: Transaction
     status: OutcomeStatus
     delay_days: int | None  # for `unpaid`, at least this many
@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
         """`unpaid` is restated at each revision, to outrank what a lagging clock said of it."""
         if before is None or self.status == "unpaid":
             return self != before
-        return self != before._replace(revision=self.revision)
+        return self != structs.replace(before, revision=self.revision)
 
 
 class Debt(Struct, array_like=True, gc=False):
@@ -63,7 +63,8 @@ class Debt(Struct, array_like=True, gc=False):
         return self.share(self.transaction.amount)
 
     def share(self, amount: Decimal) -> float:
-        return min(float(amount) / self.scale, 1.0)
+        share = float(amount) / self.scale
+        return share if share < 1 else 1.0
 
     def reduce(self, repayment: Repayment, moment: float) -> Decimal:
         """Apply a payment, credit note or write-off. Returns how much less is owed."""
@@ -76,7 +77,8 @@ class Debt(Struct, array_like=True, gc=False):
                 self.written_off += cut
                 self.write_off_day = int(moment)
             return ZERO
-        self.written_off -= min(amount - cut, self.written_off)
+        if self.written_off:
+            self.written_off -= min(amount - cut, self.written_off)
         if cut and repayment.kind == "payment":
             self.paid_at, self.paid = repayment.settled_at, moment
         if self.unpaid and self._is_residue(self.unpaid):

@@ -1,7 +1,7 @@
 """A user's events in their stored form, and a compact way to tell which ids they mention."""
 
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Iterable
 from datetime import datetime
 from decimal import Decimal
@@ -10,8 +10,9 @@ from zlib import crc32
 from msgspec import Struct, msgpack
 
 from duecast.core.events import Event, Repayment, RepaymentKind, Transaction
+from duecast.core.forecasts import Forecast
+from duecast.core.rows import Rows
 
-_encode = msgpack.Encoder().encode
 _decode_transaction = msgpack.Decoder(
     tuple[str, datetime, Decimal, str, datetime | None, Decimal | None, dict[str, str] | None]
 ).decode
@@ -21,29 +22,10 @@ _decode_repayment = msgpack.Decoder(
 _TRANSACTION_HEADER = 0x97  # MessagePack's mark for an array of seven
 
 
-class FraudVerdict(Struct, array_like=True, gc=False):
-    score: float
-    flagged: bool  # among the riskiest share of traffic
-    model_version: str
-
-
-class Forecast(Struct, array_like=True, gc=False):
-    """The delay predicted for a transaction when it was created, kept for its outcome."""
-
-    mean_days: float
-    mean_log: float
-    median_days: float
-    p_late_5: float
-    p_late_30: float
-    model_version: str
-    shadow: "Forecast | None" = None  # what a model on trial said
-    fraud: FraudVerdict | None = None
-
-
 class Chunk(Struct, array_like=True):
     """Older events, moved out of the account. A chunk never changes."""
 
-    events: list[bytes]
+    events: Rows
     forecasts: dict[str, Forecast]
 
 
@@ -58,19 +40,18 @@ class Archive:
             self.forecasts |= chunk.forecasts
 
 
-def pack_event(e: Event) -> bytes:
-    if isinstance(e, Transaction):
-        return _encode(
-            (e.transaction_id, e.at, e.amount, e.currency, e.due_at, e.credit_limit, e.attributes)
-        )
-    return _encode((e.repayment_id, e.transaction_id, e.at, e.amount, e.kind, e.reverses))
+def event_row(e: Event) -> tuple[object, ...]:
+    if isinstance(e, Repayment):
+        return e.repayment_id, e.transaction_id, e.settled_at, e.amount, e.kind, e.reverses
+    limit = e.credit_limit
+    return e.transaction_id, e.created_at, e.amount, e.currency, e.due_at, limit, e.attributes
 
 
-def unpack_events(user_id: str, packed: Iterable[bytes]) -> dict[tuple[int, str], Event]:
+def unpack_events(user_id: str, rows: Rows) -> dict[tuple[int, str], Event]:
     """Events by identity, which is `Event.order` without the time."""
     events: dict[tuple[int, str], Event] = {}
-    for row in packed:
-        if row[0] == _TRANSACTION_HEADER:
+    for row in rows.split():
+        if bytes(row)[0] == _TRANSACTION_HEADER:
             drawn = _decode_transaction(row)
             events[0, drawn[0]] = Transaction(drawn[0], user_id, *drawn[1:])
         else:
@@ -79,36 +60,31 @@ def unpack_events(user_id: str, packed: Iterable[bytes]) -> dict[tuple[int, str]
     return events
 
 
+def mark_of(kind: int, event_id: str) -> int:
+    """The checksum of an event's identity."""
+    return crc32(event_id.encode(), kind)
+
+
 def own_marks(event: Event) -> tuple[int, ...]:
-    """Checksums of the ids that, if seen before, mean that the past needs another look."""
-    if isinstance(event, Transaction):
-        return (crc32(event.transaction_id.encode()),)
-    if event.reverses is None:
-        return (crc32(event.repayment_id.encode(), 1),)
-    return crc32(event.repayment_id.encode(), 1), crc32(event.reverses.encode(), 1)
+    """Of the ids that, if seen before, mean that the past needs another look."""
+    if isinstance(event, Repayment) and event.reverses:
+        return mark_of(1, event.repayment_id), mark_of(1, event.reverses)
+    return (mark_of(*event.order[1:]),)
 
 
-def all_marks(event: Event) -> set[int]:
+def all_marks(events: Iterable[Event]) -> set[int]:
     """With the transaction that a repayment names, which may not have arrived yet."""
-    return {*own_marks(event), crc32(event.transaction_id.encode())}
+    return {mark for each in events for mark in (*own_marks(each), mark_of(0, each.transaction_id))}
 
 
-class Marks:
-    """A set of id checksums at four bytes each. A false match only costs a closer look."""
+class Marks(array):  # type: ignore[type-arg]
+    """A set of checksums, in order, at four bytes each. A false match only costs a closer look."""
 
-    __slots__ = ("sorted",)
+    __slots__ = ()
 
-    def __init__(self, packed: bytes = b"") -> None:
-        self.sorted = array("I", packed)
+    def has(self, mark: int) -> bool:
+        index = bisect_left(self, mark)
+        return index < len(self) and self[index] == mark
 
-    def has_any(self, marks: Iterable[int]) -> bool:
-        known = self.sorted
-        for mark in marks:
-            index = bisect_left(known, mark)
-            if index < len(known) and known[index] == mark:
-                return True
-        return False
-
-    def add(self, marks: Iterable[int]) -> None:
-        for mark in marks:
-            self.sorted.insert(bisect_left(self.sorted, mark), mark)
+    def add(self, mark: int) -> None:
+        insort(self, mark)

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import TypedDict
+from operator import attrgetter
+
+from msgspec import Struct
 
 from duecast.core.debt import DEFAULT_AFTER_DAYS
 from duecast.core.standing import Standing, Status
@@ -10,15 +12,16 @@ from duecast.core.standing import Standing, Status
 DEFAULT_CAP = 300
 NEWCOMER_SCORE = 500
 NO_SUCH_CAUSE = -1.0
+_points = attrgetter("points")
 
 
-class Reason(TypedDict):
+class Reason(Struct, gc=False):
     code: str
     text: str
     points: int
 
 
-class Assessment(TypedDict):
+class Assessment(Struct, gc=False):
     """The fields that scores.csv and score-updated share."""
 
     user_id: str
@@ -33,12 +36,13 @@ class Assessment(TypedDict):
     thin_file: bool
     reasons: list[Reason]
     model_version: str
+    other_open_amounts: dict[str, Decimal]  # not in scores.csv
 
 
 def score_of(risk: float, in_default: bool = False) -> int:
     """Eq. 14 to 17, with the bounds of Eq. 17 fixed at raw scores of 0 and 1."""
-    score = round(1000 * ((2 - min(risk, 1.0)) ** 10 - 1) / 1023)
-    return min(score, DEFAULT_CAP) if in_default else score
+    score = round(1000 * ((2 - risk) ** 10 - 1) / 1023) if risk < 1 else 0
+    return DEFAULT_CAP if in_default and score > DEFAULT_CAP else score
 
 
 def risk_of(score: float) -> float:
@@ -54,60 +58,54 @@ def assess(
     """`outlook` is the model's part: Eq. 12, `p_late_30` and, if reasons are wanted, Eq. 12 for
     each of the two `core.counterfactuals`.
     """
-    curve_risk, p_late_30, *without = outlook
-    potential = NEWCOMER_RISK if standing.thin_file else curve_risk
+    potential = NEWCOMER_RISK if standing.thin_file else outlook[0]
     if standing.prior_score:
         potential = risk_of(standing.prior_score)
     actual = min(standing.overdue_risk + standing.write_off_risk, 1.0)
-    status = standing.status
-    score = score_of(potential + actual, status == "default")
-    return {
-        "user_id": user_id,
-        "score": score,
-        "potential_risk": potential,
-        "actual_risk": actual,
-        "p_late_30": p_late_30,
-        "open_amount": standing.open_amount,
-        "currency": standing.currency,
-        "days_past_due": standing.days_past_due,
-        "status": status,
-        "thin_file": standing.thin_file,
-        "reasons": _reasons(standing, potential, score, *without) if without else [],
-        "model_version": model_version,
-    }
+    score = score_of(potential + actual, standing.status == "default")
+    return Assessment(
+        user_id,
+        score,
+        potential,
+        actual,
+        outlook[1],
+        standing.open_amount,
+        standing.currency,
+        standing.days_past_due,
+        standing.status,
+        standing.thin_file,
+        _reasons(standing, potential, score, outlook[2], outlook[3]) if len(outlook) > 2 else [],
+        model_version,
+        standing.other_open_amounts,
+    )
 
 
 def _reasons(
     standing: Standing, potential: float, score: int, history_risk: float, overdue_risk: float
 ) -> list[Reason]:
     """Each cause with the points that the score would gain without it, the costliest first."""
-    overdue, written_off = standing.overdue_risk, standing.write_off_risk
-    days, causes = standing.days_past_due, []
-    long_overdue = days > DEFAULT_AFTER_DAYS
+    overdue, written_off, causes = standing.overdue_risk, standing.write_off_risk, []
     if history_risk != NO_SUCH_CAUSE:
-        without = score_of(
-            history_risk + overdue + written_off, long_overdue or standing.written_off
-        )
-        if standing.thin_file:
-            causes.append(("no_history", "No transaction has been repaid yet.", without))
-        else:
-            causes.append(("late_history", "Earlier transactions were repaid late.", without))
+        gain = score_of(history_risk + overdue + written_off, standing.status == "default") - score
+        if gain > 0 and standing.thin_file:
+            causes.append(Reason("no_history", "No transaction has been repaid yet.", gain))
+        elif gain > 0:
+            causes.append(Reason("late_history", "Earlier transactions were repaid late.", gain))
+    if standing.status == "current":
+        return causes
 
+    days = standing.days_past_due
     all_paid = score_of(potential if overdue_risk == NO_SUCH_CAUSE else overdue_risk)
     if days:
         text = f"A payment is {days} day{'s' * (days > 1)} past due."
         without = score_of(potential + written_off, True) if standing.written_off else all_paid
-        causes.append(("past_due", text, without))
+        causes.append(Reason("past_due", text, without - score))
     if standing.written_off:
-        without = score_of(potential + overdue, long_overdue) if days else all_paid
-        causes.append(("written_off", "A debt was written off in the past year.", without))
+        text = "A debt was written off in the past year."
+        without = score_of(potential + overdue, days > DEFAULT_AFTER_DAYS) if days else all_paid
+        causes.append(Reason("written_off", text, without - score))
         if days:  # either one may hold the score at the cap, and hide what the other costs
-            causes.append(("unpaid_debts", "Debts are both written off and past due.", all_paid))
-
-    if len(causes) > 1:
-        causes.sort(key=lambda cause: -cause[2])
-    return [
-        {"code": code, "text": text, "points": without - score}
-        for code, text, without in causes
-        if without > score
-    ]
+            text = "Debts are both written off and past due."
+            causes.append(Reason("unpaid_debts", text, all_paid - score))
+    causes.sort(key=_points, reverse=True)
+    return [cause for cause in causes if cause.points > 0]

@@ -20,20 +20,12 @@ class Standing(Struct, gc=False):
     write_off_risk: float  # Eq. 13, for what was written off
     written_off: bool
     thin_file: bool
+    status: Status
     currency: str
-    open_amounts: dict[str, Decimal]
+    open_amount: Decimal
+    other_open_amounts: dict[str, Decimal]
     wake_day: int  # the next day on which this changes with no event; 0 for never
     prior_score: int | None = None  # of a thin file whose cohort is known
-
-    @property
-    def status(self) -> Status:
-        if self.written_off or self.days_past_due > DEFAULT_AFTER_DAYS:
-            return "default"
-        return "overdue" if self.days_past_due else "current"
-
-    @property
-    def open_amount(self) -> Decimal:
-        return self.open_amounts.get(self.currency, ZERO)
 
 
 def standing_of(book: Book, day: int, priors: Priors | None = None) -> Standing:
@@ -42,14 +34,16 @@ def standing_of(book: Book, day: int, priors: Priors | None = None) -> Standing:
         debt = book.debts[transaction_id]
         if not debt.unpaid:
             continue
-        wake_day = wake_day or max(due_day, day) + 1
         if due_day >= day:
+            wake_day = wake_day or due_day + 1
             break
         if oldest is None:
-            days_past_due, oldest = day - due_day, transaction_id
+            days_past_due, oldest, wake_day = day - due_day, transaction_id, day + 1
         overdue_days += debt.share(debt.unpaid) * min(day - due_day, MAX_DELAY_DAYS)
 
-    open_amounts = {currency: exposure.owed for currency, exposure in book.exposures.items()}
+    open_amounts = {}
+    for currency, exposure in book.exposures.items():
+        open_amounts[currency] = exposure.owed
     write_off_risk, forgiven_day = 0.0, book.default_until
     for transaction_id in book.written_off:
         debt = book.debts[transaction_id]
@@ -60,6 +54,10 @@ def standing_of(book: Book, day: int, priors: Priors | None = None) -> Standing:
     if day < forgiven_day:
         wake_day = min(wake_day or forgiven_day, forgiven_day)
 
+    status: Status = "overdue" if days_past_due else "current"
+    if day < book.default_until or days_past_due > DEFAULT_AFTER_DAYS:
+        status = "default"
+    open_amount = open_amounts.pop(book.currency, ZERO)
     # Time stands still for a user with nothing overdue, so their last update stays exactly right.
     now = max(book.moment, day) if days_past_due else book.moment
     return Standing(
@@ -70,8 +68,10 @@ def standing_of(book: Book, day: int, priors: Priors | None = None) -> Standing:
         write_off_risk,
         day < book.default_until,
         not book.history.count,
+        status,
         book.currency,
-        open_amounts,
+        open_amount,
+        open_amounts and {currency: owed for currency, owed in open_amounts.items() if owed},
         wake_day,
         priors.score(book.attributes) if priors and book.attributes else None,
     )

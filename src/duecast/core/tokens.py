@@ -20,7 +20,9 @@ CANDIDATE_COLUMNS = ("utilization", "amount", "terms", "due_day")
 OUTPUT_COLUMNS = ("mean_days", "mean_log", "median_days", "p_late_5", "p_late_30")
 
 pack_token = struct.Struct(f"<{len(TOKEN_COLUMNS)}f").pack
+_pack_settlement = struct.Struct("<2f").pack
 TOKEN_BYTES = 4 * len(TOKEN_COLUMNS)
+WINDOW_BYTES = SETTLED_WINDOW * TOKEN_BYTES
 
 
 class History(Struct, array_like=True, gc=False):
@@ -29,7 +31,10 @@ class History(Struct, array_like=True, gc=False):
     window: bytes = b""
     count: int = 0
 
-    def add(self, open_token: bytes, settled: float, delay: int) -> None:
-        token = open_token[:-8] + struct.pack("<2f", settled, delay)
-        self.window = self.window[-(SETTLED_WINDOW - 1) * TOKEN_BYTES :] + token
+    def add(self, open_token: bytes, settled: float, delay: int, place: int, tied: int) -> None:
+        """It takes `place` among the last `tied` tokens, which stay until their order is final."""
+        window = self.window[-max(SETTLED_WINDOW - 1, tied) * TOKEN_BYTES :]
+        at = len(window) - (tied - place) * TOKEN_BYTES
+        token = open_token[:-8] + _pack_settlement(settled, delay)
+        self.window = b"".join((window[:at], token, window[at:]))
         self.count += 1

@@ -15,6 +15,7 @@ from duecast.core.tokens import (
     OPEN_WINDOW,
     TOKEN_BYTES,
     TOKEN_COLUMNS,
+    WINDOW_BYTES,
 )
 
 Floats = NDArray[np.float32]
@@ -48,7 +49,7 @@ class ModelInputs(NamedTuple):
 def view_of(book: Book, now: float, drawn: Debt | None = None) -> View:
     """What was known before `now`. A transaction sees neither itself nor others of its moment."""
     history, habit = book.history, book.habit
-    tokens = [history.window]
+    tokens = [history.window[-WINDOW_BYTES:]]
     for _, created, token, _ in book.by_due_day:
         if created < now:
             tokens.append(token)

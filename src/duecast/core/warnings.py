@@ -1,7 +1,7 @@
 """Early warnings: raised once when a condition begins, cleared once when it ends."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -33,7 +33,7 @@ class Alert(Struct, array_like=True, gc=False):
     transaction_ids: list[str]
 
 
-class Change(NamedTuple):
+class Change(Struct, gc=False):
     condition: str
     alert: Alert
     state: Literal["raised", "cleared"]
@@ -49,13 +49,16 @@ class Watch(Struct, array_like=True, gc=False):
     highs: list[tuple[int, int]] = []  # falling scores, each with the last day that it stood
 
     def unraised(self, days_past_due: int, limits: Thresholds) -> list[int]:
-        passed = (threshold for threshold in limits.past_due_days if days_past_due > threshold)
-        return [threshold for threshold in passed if f"past_due_{threshold}" not in self.active]
+        return [
+            threshold
+            for threshold in limits.past_due_days
+            if days_past_due > threshold and f"past_due_{threshold}" not in self.active
+        ]
 
     def past_due(self, standing: Standing, limits: Thresholds, hold: bool) -> list[Change]:
         """With `hold`, a repayment may be waiting unread, so nothing is raised."""
         days, changes = standing.days_past_due, []
-        for threshold in () if hold else self.unraised(days, limits):
+        for threshold in () if hold or not days else self.unraised(days, limits):
             message = f"A payment is {days} days past due: ask the user when it will be made."
             evidence = {"days_past_due": float(days), "threshold_days": float(threshold)}
             severity, subject = _past_due_severity(threshold), standing.oldest_overdue

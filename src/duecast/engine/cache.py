@@ -1,5 +1,6 @@
 """The accounts held in memory, within a budget, and which of them await saving."""
 
+from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 
 from duecast.core.account import Account
@@ -13,7 +14,8 @@ class AccountCache:
         self._store, self._calendar, self._budget_bytes = store, calendar, budget_bytes
         self.accounts: dict[str, Account] = {}
         self.changed: dict[str, int] = {}  # user to partition
-        self._weights: dict[str, int] = {}  # least recently saved first
+        self._saving: dict[str, int] = {}  # a reload of these could be stale
+        self._by_age: OrderedDict[str, None] = OrderedDict()  # least recently saved first
         self._total_bytes = 0
 
     @property
@@ -21,38 +23,43 @@ class AccountCache:
         return self._total_bytes > self._budget_bytes
 
     def load(self, user_ids: Iterable[str]) -> None:
-        missing = {user_id for user_id in user_ids if user_id not in self.accounts}
+        missing = set(user_ids).difference(self.accounts)
         stored = self._store.load(missing) if missing else {}
-        for user_id in missing:
+        for user_id in sorted(missing):
             blob = stored.get(user_id, b"")
             account = Account(user_id, self._calendar, record_from(blob) if blob else None)
-            self.accounts[user_id] = account
+            self.accounts[user_id], self._by_age[user_id] = account, None
             self._weigh(account, blob)
 
     def drop(self, user_id: str) -> None:
-        self.accounts.pop(user_id, None)
         self.changed.pop(user_id, None)
-        self._total_bytes -= self._weights.pop(user_id, 0)
+        if account := self.accounts.pop(user_id, None):
+            self._total_bytes -= account.weight_bytes
 
     def evict(self) -> None:
-        """Make room. Call it only while no save is under way, or a reload could be stale."""
-        if self.overfull:
-            for user_id in [key for key in self._weights if key not in self.changed]:
+        """Make room by dropping accounts that the store has in full."""
+        while self.overfull and self._by_age:
+            user_id, _ = self._by_age.popitem(last=False)
+            if user_id not in self.changed and user_id not in self._saving:
                 self.drop(user_id)
-                if self._total_bytes < 0.8 * self._budget_bytes:
-                    break
 
     def take_changes(self, by_partition: Mapping[int, Changes]) -> None:
         for user_id, partition in self.changed.items():
             account, changes = self.accounts[user_id], by_partition[partition]
-            blob = changes.accounts[user_id] = to_stored(account.record)
+            blob = changes.accounts[account.user_id] = to_stored(account.record)
             while account.new_chunks:
                 chunk_id, chunk = account.new_chunks.popitem()
                 changes.chunks[user_id, chunk_id] = to_stored(chunk)
             self._weigh(account, blob)
-        self.changed = {}
+        self._saving, self.changed = self.changed, {}
+
+    def mark_saved(self) -> None:
+        for user_id in self._saving:
+            self._by_age[user_id] = None
+            self._by_age.move_to_end(user_id)
+        self._saving = {}
 
     def _weigh(self, account: Account, blob: bytes) -> None:
-        weight = 3000 + 3 * len(blob) + 1000 * len(account.book.debts)  # a little over the truth
-        self._total_bytes += weight - self._weights.pop(account.user_id, 0)
-        self._weights[account.user_id] = weight
+        weight = 3000 + 2 * len(blob) + 1000 * len(account.book.debts)  # a little over the truth
+        self._total_bytes += weight - account.weight_bytes
+        account.weight_bytes = weight

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from duecast.core.debt import Outcome
-from duecast.core.log import Forecast, FraudVerdict
+from duecast.core.forecasts import Forecast, FraudVerdict
 from duecast.core.score import assess
 from duecast.core.warnings import Thresholds, fraud_warning
 from duecast.engine.estimates import Estimates
 from duecast.engine.outputs import (
-    Output,
     OutputTopic,
+    Published,
     Step,
     early_warning,
     retraining_outcome,
@@ -23,15 +23,15 @@ def decide(
     limits: Thresholds,
     shadows: Mapping[int, Forecast],
     verdicts: Iterator[FraudVerdict],
-) -> dict[OutputTopic, list[Output]]:
+) -> dict[OutputTopic, Sequence[Published]]:
     """Also records each forecast and warning in its account."""
     scores, warnings, outcomes = [], [], []
     outlooks, drawn_delays, model_version = estimates
     for step in steps:
         account, standing, index = step.account, step.standing, step.view_index
-        watch = account.record.watch
+        watch, forecasts = account.record.watch, account.record.forecasts
         assessment = assess(account.user_id, standing, outlooks[index], model_version)
-        changes = watch.score(assessment["score"], step.day, limits)
+        changes = watch.score(assessment.score, step.day, limits)
         if standing.days_past_due or watch.active:
             changes += watch.past_due(standing, limits, step.hold_overdue)
 
@@ -44,13 +44,15 @@ def decide(
             forecast.fraud = next(verdicts, None)
             if forecast.fraud and forecast.fraud.flagged:
                 changes.append(fraud_warning(step.cause_id, forecast.fraud.score))
-            account.record.forecasts[step.cause_id] = forecast
+            forecasts.keep(step.cause_id, forecast)
             if not (step.outcomes and any(_closes(each, step.cause_id) for each in step.outcomes)):
                 changes += watch.drawn(step.drawn, late_30, limits)
         for outcome in step.outcomes:
-            outcomes.append(retraining_outcome(step, outcome))
-            if watch.active and outcome.closed:
-                changes += watch.closed(outcome.transaction.transaction_id)
+            transaction_id, closed = outcome.transaction.transaction_id, outcome.closed
+            made = forecasts.find(transaction_id, now_closed=closed)
+            outcomes.append(retraining_outcome(step, outcome, made))
+            if watch.active and closed:
+                changes += watch.closed(transaction_id)
 
         for change in changes:
             warnings.append(early_warning(step, change, assessment))

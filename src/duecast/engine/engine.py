@@ -14,7 +14,8 @@ from duecast.config import Settings
 from duecast.core.account import Account, Added
 from duecast.core.calendar import Calendar
 from duecast.core.events import Event, FraudReport, Repayment, Transaction
-from duecast.core.log import Archive, Forecast
+from duecast.core.forecasts import Forecast
+from duecast.core.log import Archive
 from duecast.core.standing import standing_of
 from duecast.core.view import View, view_of
 from duecast.engine.cache import AccountCache
@@ -27,6 +28,7 @@ from duecast.engine.stored import archive_from, record_from
 from duecast.errors import InvalidEventError
 
 MAX_UNSAVED_STEPS = 400_000
+STEPS_AT_ONCE = 256  # their outputs are sent while still in the processor's cache
 MAX_HELD_USERS = 10_000  # in a partition; any more wait for the next day
 
 
@@ -81,7 +83,7 @@ class Engine:
         """Load, apply, predict and publish. Nothing is safe until `checkpoint` says so."""
         refusals = []
         with self._timed("load"):
-            self.cache.load(event.user_id for run in runs for event in run.events)
+            self.cache.load([event.user_id for run in runs for event in run.events])
         with self._timed("apply"):
             for run_index, run in enumerate(runs):
                 for position, event in enumerate(run.events):
@@ -115,7 +117,6 @@ class Engine:
         self.wait_until_saved()
         with self._timed("confirm"):
             self._publisher.confirm()
-        self.cache.evict()
         busy = set(self.cache.changed.values())
         changes = {
             partition: clock.take_changes()
@@ -133,6 +134,7 @@ class Engine:
             self._saving = self._saver.submit(save_and_commit)
         else:
             save_and_commit()
+            self.cache.mark_saved()
 
     @property
     def saving(self) -> bool:
@@ -146,6 +148,7 @@ class Engine:
             with self._timed("wait_for_save"):
                 self._saving.result()
             self._saving = None
+            self.cache.mark_saved()
 
     def notice_erasure(self, user_id: str) -> None:
         """Drop what is held of a user whom the store says was erased, and tell consumers."""
@@ -163,7 +166,7 @@ class Engine:
             if account.record.erased_at:
                 continue
             drawn = self._history(account).get((0, key))
-            forecast = account.record.forecasts.get(key)
+            forecast = account.record.forecasts.find(key)
             if forecast is None and account.record.chunk_ids:
                 forecast = self._archive(account).forecasts.get(key)
             assert not isinstance(drawn, Repayment)
@@ -270,15 +273,22 @@ class Engine:
             if self.fraud:
                 with self._timed("fraud"):
                     verdicts = self.fraud.verdicts()
-            with self._timed("decide"):
-                outputs = decide(steps, estimates, self._settings.warnings, shadows, iter(verdicts))
-                for step in steps:
-                    step.account.compact()
-            with self._timed("publish"):
-                for topic, records in outputs.items():
-                    self._publisher.publish(topic, records)
+            limits, in_turn = self._settings.warnings, iter(verdicts)
+            for start in range(0, len(steps), STEPS_AT_ONCE):
+                with self._timed("decide"):
+                    some = steps[start : start + STEPS_AT_ONCE]
+                    outputs = decide(some, estimates, limits, shadows, in_turn)
+                with self._timed("publish"):
+                    for topic, records in outputs.items():
+                        self._publisher.publish(topic, records)
+            for step in steps:
+                step.account.compact()
         self._archives = {}
         self._unsaved_steps += len(steps)
+        self.cache.evict()
+        if self.cache.overfull:  # with unsaved accounts alone
+            self.wait_until_saved()
+            self.cache.evict()
         if self.cache.overfull or self._unsaved_steps >= MAX_UNSAVED_STEPS:
             self.checkpoint()
 

@@ -44,9 +44,9 @@ def explain(
     examined = list(_without_each(subject, store))
     scores = subject.assess([without for _, without in examined], predictor)
     influences = [
-        _influence(debt, subject.day, current.score, without["score"])
+        _influence(debt, subject.day, current.score, without.score)
         for (debt, _), without in zip(examined, scores, strict=True)
-        if without["score"] != current.score
+        if without.score != current.score
     ]
     influences.sort(key=lambda each: -abs(each.points))
     return Explanation(
@@ -83,12 +83,12 @@ def open_transactions(
             written_off=debt.written_off,
             currency=debt.transaction.currency,
             days_past_due=max(subject.day - debt.due_day, 0),
-            score_if_repaid=after["score"],
-            points_if_repaid=after["score"] - current["score"],
+            score_if_repaid=after.score,
+            points_if_repaid=after.score - current.score,
         )
         for debt, after in zip(page, repaid, strict=True)
     ]
-    score = subject.score(book, current)
+    score = subject.score(current)
     return OpenTransactions(**dict(score), open_count=len(book.debts), open_transactions=rows)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from duecast.core.account import Account
 from duecast.core.calendar import Calendar, date_of
 from duecast.core.events import Event, Transaction
-from duecast.core.log import Forecast
+from duecast.core.forecasts import Forecast
 from duecast.core.standing import standing_of
 from duecast.engine.ports import Store
 from duecast.engine.stored import archive_from, record_from
@@ -25,7 +25,7 @@ def full_history(store: Store, account: Account) -> tuple[list[Event], dict[str,
     chunks = store.load_chunks(account.user_id) if account.record.chunk_ids else {}
     archive = archive_from(account, chunks)
     events = sorted((archive.events | account.recent_events()).values(), key=attrgetter("order"))
-    return events, archive.forecasts | account.record.forecasts
+    return events, archive.forecasts | account.record.forecasts.everything()
 
 
 def export_user(store: Store, user_id: str, calendar: Calendar) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def export_user(store: Store, user_id: str, calendar: Calendar) -> dict[str, Any
         "sequence": account.sequence,
         "status": standing.status,
         "days_past_due": standing.days_past_due,
-        "open_amounts": standing.open_amounts,
+        "open_amounts": {standing.currency: standing.open_amount, **standing.other_open_amounts},
         "recent_high_scores": [
             {"score": score, "until": date_of(day)} for score, day in record.watch.highs
         ],

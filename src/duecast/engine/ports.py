@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from duecast.core.account import Account
 from duecast.core.events import Event, Transaction
-from duecast.core.log import Forecast, FraudVerdict
+from duecast.core.forecasts import Forecast, FraudVerdict
 from duecast.core.view import Floats, ModelInputs, View
-from duecast.engine.outputs import Output, OutputTopic
+from duecast.engine.outputs import OutputTopic, Published
 
 
 class Predictor(Protocol):
@@ -40,7 +40,7 @@ class FraudCheck(Protocol):
 
 
 class Publisher(Protocol):
-    def publish(self, topic: OutputTopic, records: Sequence[Output]) -> None:
+    def publish(self, topic: OutputTopic, records: Sequence[Published]) -> None:
         """Start sending, keeping each user's records in order."""
 
     def forget(self, user_id: str) -> None:

@@ -13,12 +13,12 @@ from duecast.core.book import Book
 from duecast.core.calendar import Calendar, date_of
 from duecast.core.cohorts import Priors
 from duecast.core.score import Assessment
-from duecast.core.standing import standing_of
 from duecast.core.tokens import OUTPUT_COLUMNS
 from duecast.core.view import Floats, ModelInputs
 from duecast.engine.answers import Delay, Score
 from duecast.engine.estimates import assess_books
 from duecast.engine.export import load_account
+from duecast.engine.outputs import as_outputs
 from duecast.engine.ports import Predictor, Store
 from duecast.errors import DuecastError
 
@@ -57,10 +57,8 @@ class Subject:
         named = [(self.account.user_id, book) for book in books]
         return assess_books(named, predictor, self.day, self.priors)
 
-    def score(self, book: Book, assessment: Assessment) -> Score:
-        amounts = standing_of(book, self.day).open_amounts
-        others = {name: owed for name, owed in amounts.items() if owed and name != book.currency}
-        return Score.model_validate({**assessment, **self.dated, "other_open_amounts": others})
+    def score(self, assessment: Assessment) -> Score:
+        return Score.model_validate(as_outputs([assessment])[0] | self.dated)
 
 
 def load_subject(
@@ -86,8 +84,7 @@ def load_subject(
 
 
 def current_score(subject: Subject, predictor: Predictor) -> Score:
-    book = subject.account.book
-    return subject.score(book, subject.assess([book], predictor)[0])
+    return subject.score(subject.assess([subject.account.book], predictor)[0])
 
 
 def predict_one(predictor: Predictor, inputs: ModelInputs) -> Floats:

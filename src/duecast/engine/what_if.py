@@ -54,10 +54,10 @@ def what_if(subject: Subject, draw: Draw, predictor: Predictor) -> WhatIf:
         due_at=due_at.astimezone(UTC),
         utilization=debt.utilization,
         predicted_delay=delay_of(predict_one(predictor, inputs)[DRAWN]),
-        score_before=before["score"] if account.record.event_count else None,
-        after=subject.score(book, after),
+        score_before=before.score if account.record.event_count else None,
+        after=subject.score(after),
         largest_amount=_largest(draw, limit, book.exposures[currency], inputs, predictor),
-        model_version=after["model_version"],
+        model_version=after.model_version,
     )
 
 

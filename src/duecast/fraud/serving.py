@@ -5,7 +5,7 @@ from functools import reduce
 
 from duecast.core.account import Account
 from duecast.core.events import Event, Transaction
-from duecast.core.log import FraudVerdict
+from duecast.core.forecasts import FraudVerdict
 from duecast.core.view import Floats
 from duecast.engine.estimates import in_batches_by_length
 from duecast.fraud.budget import BudgetThreshold

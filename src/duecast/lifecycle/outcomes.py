@@ -15,7 +15,7 @@ import polars as pl
 from duecast.core.account import Account
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
-from duecast.core.log import Forecast
+from duecast.core.forecasts import Forecast
 from duecast.engine.outputs import Output
 from duecast.engine.ports import Store
 from duecast.engine.stored import record_from
@@ -84,7 +84,7 @@ def gather(store: Store, outcomes: Iterable[Output], calendar: Calendar, clock_d
 
 def _open_debts(account: Account) -> Iterator[Output]:
     for transaction_id, debt in account.book.debts.items():
-        forecast = account.record.forecasts.get(transaction_id)
+        forecast = account.record.forecasts.find(transaction_id)
         shadow = forecast.shadow if forecast else None
         yield {
             "user_id": account.user_id,
