@@ -1,8 +1,11 @@
 """The worker's consumer: it owns the group and the offsets, and hands on events in time order."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 import structlog
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition, murmur2
@@ -14,11 +17,12 @@ from duecast.schemas import INPUTS
 from duecast.schemas.codec import Codec
 from duecast.streams.dead_letters import DeadLetterQueue
 from duecast.streams.kafka import Position, is_end, make_client
-from duecast.streams.merge import ENTRY_OVERHEAD_BYTES, Entry, Lane, Merge
+from duecast.streams.merge import Entry, Lane, Merge
 from duecast.streams.publisher import KafkaPublisher
 
 ERASED_HEADER = ("duecast-erased", b"1")
 IDLE_POLL_SECONDS = 0.1
+GATHER_MILLISECONDS = 10
 
 log = structlog.get_logger()
 
@@ -59,7 +63,10 @@ class Inbox:
                 "isolation.level": "read_committed",
                 "session.timeout.ms": int(settings.session_seconds * 1000),
                 "heartbeat.interval.ms": 1000,
-                "fetch.wait.max.ms": 100,
+                # Under light load the broker gathers each batch. A fetch and a batch cost about a
+                # millisecond each, however small.
+                "fetch.min.bytes": 32 * 1024,
+                "fetch.wait.max.ms": GATHER_MILLISECONDS,
                 "fetch.queue.backoff.ms": 10,
                 "max.partition.fetch.bytes": 256 * 1024,
                 "queued.max.messages.kbytes": 16 * 1024,
@@ -73,12 +80,16 @@ class Inbox:
         )
 
     def take(self) -> dict[int, list[Entry]]:
-        """A batch, by partition. It grows with the backlog, and never waits to fill."""
+        """A batch, by partition. It grows with the backlog."""
         batch = self._merged()
         if not batch:
             self._fetch()
             batch = self._merged()
         return batch
+
+    @property
+    def idle(self) -> bool:
+        return self.assigned and all(lane.idle for lane in self.lanes.values())
 
     def take_reports(self) -> list[FraudReport]:
         return [entry.event for merge in self.merges.values() for entry in merge.take_reports()]
@@ -120,33 +131,36 @@ class Inbox:
             self._consumer.assign([TopicPartition(*at) for at in self.lanes])
             return
 
-        latest = datetime.now(UTC) + FUTURE_TOLERANCE
+        fetched: defaultdict[tuple[Any, Any], list[Message]] = defaultdict(list)
         for message in messages:
-            at_end = is_end(message)
-            name, partition, offset = message.topic(), message.partition(), message.offset()
-            assert name is not None and partition is not None and offset is not None  # noqa: PT018
-            lane = self.lanes[name, partition]
-            if at_end:
-                lane.at_end, lane.fetched_to = True, offset
-                continue
-            lane.at_end, lane.fetched_to = False, offset + 1
+            fetched[message.topic(), message.partition()].append(message)
+        for at, some in fetched.items():
+            records = [each for each in some if each.error() is None or not is_end(each)]
+            lane, at_marker = self.lanes[at], some[-1].error() is not None
+            lane.add(records)
+            lane.fetched_to = (some[-1].offset() or 0) + (not at_marker)
+            # The marker only comes with a later fetch that finds nothing new.
+            _, end = self._consumer.get_watermark_offsets(TopicPartition(*at), cached=True)
+            lane.at_end = at_marker or lane.fetched_to == end
+
+    def _decode(self, topic: str, partition: int, messages: list[Message]) -> list[Entry]:
+        entries, latest = [], datetime.now(UTC) + FUTURE_TOLERANCE
+        for message in messages:
             self.dead_letters.records_seen += 1
-            topic, value = self._topics[name], message.value()
             try:
-                event = self._codec.decode_event(topic, value)
+                event = self._codec.decode_event(topic, message.value())
                 if (at := event.at) > latest:
                     raise InvalidEventError(f"its time, {at.isoformat()}, is in the future")
             except InvalidEventError as refusal:
                 self._not_an_event(message, str(refusal))
                 continue
             key = event.user_id.encode()
-            if murmur2(key, self._partition_count) == partition:
-                size = len(message) + ENTRY_OVERHEAD_BYTES
-                lane.entries.append(Entry(at, event, offset, size, message))
-                lane.size += size
+            home = murmur2(key, self._partition_count)
+            if home == partition:
+                entries.append(Entry(at, event, message))
             else:  # only the user's own partition may touch their account
-                home = murmur2(key, self._partition_count)
-                self._publisher.send(topic, [(key, value)], partition=home)
+                self._publisher.send(topic, [(key, message.value())], partition=home)
+        return entries
 
     def _not_an_event(self, message: Message, reason: str) -> None:
         if message.value() is None and message.headers() == [ERASED_HEADER]:
@@ -161,8 +175,8 @@ class Inbox:
         lanes = self.lanes.items()
         pause = {at for at in self._paused if self.lanes[at].size > share / 2}
         if sum(lane.size for _, lane in lanes) > budget:
-            pause |= {at for at, lane in lanes if lane.size > share and len(lane.entries) > 1}
-        self._set_paused({at for at in pause if len(self.lanes[at].entries) > 1})
+            pause |= {at for at, lane in lanes if lane.size > share}
+        self._set_paused(pause)
 
     def _set_paused(self, paused: set[Position]) -> None:
         if resumed := self._paused - paused:
@@ -179,12 +193,11 @@ class Inbox:
         ):
             raise UnavailableError("the input topics' partitions have changed")
         self._on_assign(partitions)
-        transactions, repayments, reports = self._topics
         for partition in partitions:
-            merge = self.merges[partition] = Merge(self._patience_seconds)
-            self.lanes[transactions, partition] = merge.transactions
-            self.lanes[repayments, partition] = merge.repayments
-            self.lanes[reports, partition] = merge.reports
+            for name, topic in self._topics.items():
+                self.lanes[name, partition] = Lane(partial(self._decode, topic, partition))
+            drawn, repaid, reported = (self.lanes[name, partition] for name in self._topics)
+            self.merges[partition] = Merge(drawn, repaid, reported, self._patience_seconds)
         self.assigned = self._rebalanced = True
         log.info("assigned", partitions=partitions)
 

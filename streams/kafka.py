@@ -4,7 +4,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from confluent_kafka import (
@@ -112,11 +112,12 @@ class Topics:
 
     def end_offsets(self, positions: Collection[Position]) -> dict[Position, int]:
         """Fresh from the brokers, so an answer also shows that they can be reached."""
-        try:
-            return self._end_offsets(positions)
-        except UnavailableError:
+        for pause_seconds in (0, 0.2, 1):  # a new topic has no leader for a moment
+            with suppress(UnavailableError):
+                return self._end_offsets(positions)
+            time.sleep(pause_seconds)
             self.partition_counts()  # after a leader election, the client must learn the new one
-            return self._end_offsets(positions)
+        return self._end_offsets(positions)
 
     def _end_offsets(self, positions: Collection[Position]) -> dict[Position, int]:
         latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]

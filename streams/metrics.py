@@ -1,6 +1,7 @@
 """What the worker tells Prometheus, and whether it is healthy."""
 
 import time
+from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram
 
@@ -23,6 +24,8 @@ STAGE_SECONDS = Histogram(
     "duecast_stage_seconds", "Time in each stage of a batch", ["stage"], buckets=_SECONDS
 )
 SCORE = Histogram("duecast_score", "Published scores, sampled", buckets=range(100, 1001, 100))
+
+of_stage = cache(STAGE_SECONDS.labels)
 
 
 class Health:

@@ -1,6 +1,7 @@
 """Sending to Kafka, with every failed delivery noticed."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from confluent_kafka import KafkaError, Message, Producer
@@ -11,6 +12,9 @@ from duecast.schemas import OUTCOMES, SCORES
 from duecast.schemas.codec import Codec
 from duecast.streams.kafka import kafka_outages, make_client
 
+LINGER_MILLISECONDS = 1
+OUTCOME_LINGER_MILLISECONDS = 250  # nobody waits for these, and each request costs the broker
+
 
 class Keyed(Protocol):
     user_id: str
@@ -20,27 +24,7 @@ class KafkaPublisher:
     def __init__(self, settings: Settings, codec: Codec) -> None:
         self._settings, self._codec = settings, codec
         self._failures: list[KafkaError] = []
-        failures = self._failures
-
-        def note_failure(error: KafkaError | None, _: Message) -> None:
-            if error and not failures:
-                failures.append(error)
-
-        self._producer = make_client(
-            Producer,
-            settings,
-            {
-                "enable.idempotence": True,
-                "acks": "all",
-                "partitioner": "murmur2_random",  # as Java's producer
-                "compression.type": "lz4",
-                "linger.ms": 1,
-                "queue.buffering.max.kbytes": settings.buffer_megabytes * 1024,
-                "delivery.timeout.ms": int(settings.timeout_seconds * 1000),
-                "delivery.report.only.error": True,
-                "on_delivery": note_failure,
-            },
-        )
+        self._producers = {LINGER_MILLISECONDS: self._connect(LINGER_MILLISECONDS)}
 
     def publish(self, topic: str, records: Sequence[Keyed]) -> None:
         if records:
@@ -55,19 +39,24 @@ class KafkaPublisher:
         self, topic: str, pairs: Iterable[tuple[str | bytes | None, bytes | None]], **options: Any
     ) -> None:
         """Queue keys and values as they are. `options` go to `Producer.produce`."""
-        name, produce = self._settings.topic_prefix + topic, self._producer.produce
+        linger = OUTCOME_LINGER_MILLISECONDS if topic == OUTCOMES else LINGER_MILLISECONDS
+        if linger not in self._producers:
+            self._producers[linger] = self._connect(linger)
+        name, producer = self._settings.topic_prefix + topic, self._producers[linger]
+        produce: Any = partial(producer.produce, **options) if options else producer.produce
         with kafka_outages(self._settings):
             for key, value in pairs:
                 try:
-                    produce(name, value, key, **options)
+                    produce(name, value, key)
                 except BufferError:
                     self.confirm()
-                    produce(name, value, key, **options)
-            self._producer.poll(0)
+                    produce(name, value, key)
+            producer.poll(0)
 
     def confirm(self) -> None:
         with kafka_outages(self._settings):
-            waiting = self._producer.flush(self._settings.timeout_seconds + 2)
+            patience = self._settings.timeout_seconds + 2
+            waiting = any(producer.flush(patience) for producer in self._producers.values())
         if self._failures or waiting:
             reason = self._failures.pop().str() if self._failures else "no answer"
             servers = self._settings.kafka_servers
@@ -75,5 +64,26 @@ class KafkaPublisher:
 
     def abandon(self) -> None:
         """Drop what is unsent, so that it cannot arrive long after newer records."""
-        self._producer.purge(blocking=False)
-        self._producer.poll(0)
+        for producer in self._producers.values():
+            producer.purge(blocking=False)
+            producer.poll(0)
+
+    def _connect(self, linger_milliseconds: int) -> Producer:
+        settings, failures = self._settings, self._failures
+
+        def note_failure(error: KafkaError | None, _: Message) -> None:
+            if error and not failures:
+                failures.append(error)
+
+        own = {
+            "enable.idempotence": True,
+            "acks": "all",
+            "partitioner": "murmur2_random",  # as Java's producer
+            "compression.type": "lz4",
+            "linger.ms": linger_milliseconds,
+            "queue.buffering.max.kbytes": settings.buffer_megabytes * 1024,
+            "delivery.timeout.ms": int(settings.timeout_seconds * 1000) + linger_milliseconds,
+            "delivery.report.only.error": True,
+            "on_delivery": note_failure,
+        }
+        return make_client(Producer, settings, own)

@@ -33,10 +33,8 @@ from duecast.streams.publisher import KafkaPublisher
 Batch = dict[int, list[Entry]]
 
 # Saving less often puts more accounts in each request, and writes a busy user once for many events.
-QUIET_CHECKPOINT_SECONDS, BUSY_CHECKPOINT_SECONDS, BACKLOG_CHECKPOINT_SECONDS = 0.5, 5.0, 15.0
+QUIET_CHECKPOINT_SECONDS, BUSY_CHECKPOINT_SECONDS, BACKLOG_CHECKPOINT_SECONDS = 0.5, 5.0, 60.0
 QUIET_ACCOUNTS = 100
-# A batch costs over a millisecond, however small. The first event after a pause never waits.
-BATCH_SPACING_SECONDS = 0.008
 LAG_CHECK_SECONDS = 2.0
 FULL_COLLECTION_SECONDS = 3600
 REPLAY_PATIENCE_SECONDS = 1.0  # a replay's two topics can be months apart within a second
@@ -62,7 +60,7 @@ class Session:
 
     def __init__(self, settings: Settings, health: metrics.Health, replay: bool) -> None:
         self._settings, self._health, self._replay = settings, health, replay
-        self._open, self._batch_at = True, 0.0
+        self._open, self._batch_at, self._in_backlog = True, 0.0, False
         with ExitStack() as resources:
             # Every server must answer before we join, or we would take partitions and sit on them.
             self._topics = Topics(settings)
@@ -85,7 +83,6 @@ class Session:
         log.info("connected", model_version=self._predictor.model_version)
 
     def next_batch(self) -> Batch:
-        time.sleep(max(self._batch_at + BATCH_SPACING_SECONDS - time.monotonic(), 0))
         with kafka_outages(self._settings):
             if batch := self._inbox.take():
                 self._batch_at = time.monotonic()
@@ -100,7 +97,7 @@ class Session:
                 Run(p, [entry.event for entry in entries], not inbox.merges[p].repayments.idle)
                 for p, entries in batch.items()
             ]
-            for run, position, reason in engine.process(runs):
+            for run, position, reason in engine.process(runs, self._today()):
                 inbox.dead_letters.refuse(batch[runs[run].partition][position].message, reason)
             self._measure(batch)
         if reports := inbox.take_reports():
@@ -113,23 +110,20 @@ class Session:
             self._check_lag()
         if not self._replay:
             self._follow_wall_clock()
-        backlog = self._lag > self._settings.batch_records
-        self._store.gentle = not backlog and now - self._batch_at < QUIET_CHECKPOINT_SECONDS
-        if self._store.gentle:
+        self._in_backlog |= self._lag > self._settings.batch_records
+        if self._in_backlog and inbox.idle:
+            self._in_backlog, self._lag = False, 0
+        if batch and not self._in_backlog:
+            self._store.go_gently()
             gc.collect(0)  # the Cassandra driver leaves cycles; a little at a time stalls nobody
-        interval = QUIET_CHECKPOINT_SECONDS
-        if self._store.gentle and len(engine.cache.changed) > QUIET_ACCOUNTS:
-            interval = BUSY_CHECKPOINT_SECONDS
-        elif backlog:
-            interval = BACKLOG_CHECKPOINT_SECONDS
-        if not engine.saving and now - self._checkpointed_at >= interval:
+        if not engine.saving and now - self._checkpointed_at >= self._checkpoint_seconds(now):
             self._checkpoint()
         self._commit()
 
     def drained(self) -> bool:
         """Whether all input is processed, saved and committed."""
         inbox, engine = self._inbox, self._engine
-        if not (inbox.assigned and all(lane.idle for lane in inbox.lanes.values())):
+        if not inbox.idle:
             return False
         self._publisher.confirm()  # records sent on to their right partition are input too
         ends = self._topics.end_offsets(inbox.lanes)
@@ -145,13 +139,12 @@ class Session:
         return inbox.positions() == self._committed
 
     def finish(self) -> None:
-        self._store.gentle = False
         self._checkpoint()
         self._engine.wait_until_saved()
         self._commit()
 
     def close(self) -> None:
-        self._open = self._health.ready = self._store.gentle = False
+        self._open = self._health.ready = False
         self._resources.close()
 
     def _reset(self) -> None:
@@ -180,6 +173,14 @@ class Session:
             self.finish()
         self._reset()
 
+    def _checkpoint_seconds(self, now: float) -> float:
+        if self._in_backlog:
+            return BACKLOG_CHECKPOINT_SECONDS
+        busy = now - self._batch_at < QUIET_CHECKPOINT_SECONDS
+        if busy and len(self._engine.cache.changed) > QUIET_ACCOUNTS:
+            return BUSY_CHECKPOINT_SECONDS
+        return QUIET_CHECKPOINT_SECONDS
+
     def _checkpoint(self) -> None:
         self._checkpointed_at = time.monotonic()
         self._collect_garbage()
@@ -204,10 +205,12 @@ class Session:
                 self._committed = positions
                 self._health.note_progress()
 
+    def _today(self) -> int:
+        return self._engine.calendar.day(datetime.now(UTC))
+
     def _follow_wall_clock(self) -> None:
         """Start a new day only after all that was in the topics at midnight has been applied."""
-        engine = self._engine
-        today = engine.calendar.day(datetime.now(UTC))
+        engine, today = self._engine, self._today()
         if behind := [p for p in self._inbox.merges if engine.clocks[p].waits_for(today)]:
             if self._midnight[0] != today:
                 self._midnight = (today, self._topics.end_offsets(self._inbox.lanes))
@@ -237,10 +240,11 @@ class Session:
         self._events_since_log += len(entries)
         metrics.EVENTS.inc(len(entries))
         metrics.BATCH_RECORDS.observe(len(entries))
-        metrics.DUPLICATES.inc(engine.duplicates)
-        engine.duplicates = 0
+        if engine.duplicates:
+            metrics.DUPLICATES.inc(engine.duplicates)
+            engine.duplicates = 0
         for entry in entries[::SAMPLE_EVERY]:
             metrics.LATENCY.observe(now - entry.message.timestamp()[1] / 1000)
         while engine.stage_seconds:
             stage, seconds = engine.stage_seconds.popitem()
-            metrics.STAGE_SECONDS.labels(stage).observe(seconds)
+            metrics.of_stage(stage).observe(seconds)

@@ -72,27 +72,32 @@ class Worker:
 
     async def _feed(self, session: Session) -> None:
         try:
-            while not self._stopping.is_set():
-                batch = await self._in_thread(session.next_batch)
-                done = asyncio.get_running_loop().create_future()
-                await self._batches.send(value=(session, batch, done))
-                await done
-                if self._drain and not batch and await self._in_thread(session.drained):
-                    log.info("drained")
-                    self._stopping.set()
+            batch: Batch | None = {}
+            while batch is not None:
+                following = asyncio.get_running_loop().create_future()
+                await self._batches.put((session, batch, following))
+                batch = await following
+            self._stopping.set()
             await self._in_thread(session.finish)
         finally:
             await self._in_thread(session.close)
 
     async def _score(
-        self, batches: AsyncIterable[tuple[Session, Batch, asyncio.Future[None]]]
+        self, batches: AsyncIterable[tuple[Session, Batch, asyncio.Future[Batch | None]]]
     ) -> None:
-        async for session, batch, done in batches:
+        async for session, batch, following in batches:
             try:
-                await self._in_thread(session.process, batch)
-                done.set_result(None)
-            except Exception as error:  # the feeder must hear of it, or it would read on
-                done.set_exception(error)
+                following.set_result(await self._in_thread(self._turn, session, batch))
+            except Exception as error:  # the feeder must hear of it, or it would wait for ever
+                following.set_exception(error)
+
+    def _turn(self, session: Session, batch: Batch) -> Batch | None:
+        """Process a batch and take the next, in one change of thread. None: it is time to stop."""
+        session.process(batch)
+        if self._drain and not batch and session.drained():
+            log.info("drained")
+            return None
+        return None if self._stopping.is_set() else session.next_batch()
 
     def _connect(self) -> Session:
         return Session(self._settings, self._health, self._replay)

@@ -52,7 +52,7 @@ def main(broker: str, prefix: str, group: str, model: str, state_folder: str) ->
         consumer_group=group,
         auto_offset_reset="earliest",
         state_dir=state_folder,
-        commit_interval=15,  # as duecast under a backlog
+        commit_interval=60,  # as duecast under a backlog
         loglevel="WARNING",
         consumer_extra_config={"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100},
         producer_extra_config={"linger.ms": 5, "compression.type": "lz4"},

@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     cassandra_hosts: str = "127.0.0.1"
     cassandra_port: int = 9042
     cassandra_keyspace: str = Field(default="duecast", pattern=r"^[a-z][a-z0-9_]{0,47}$")
+    cassandra_shards: PositiveInt = 512
     cassandra_username: str | None = None
     cassandra_password: SecretStr | None = None
     cassandra_tls_ca: Path | None = None

@@ -63,10 +63,9 @@ def test_a_late_transaction_is_predicted_from_before_its_creation():
     in_order, late = Harness(), Harness()
     in_order.send(*history)
     late.send(*history[:2], *history[3:], history[2])
-    assert (
-        late.account().record.forecasts.of_open["x"]
-        == in_order.account().record.forecasts.of_open["x"]
-    )
+    forecast = in_order.account().record.forecasts.find("x")
+    assert forecast
+    assert late.account().record.forecasts.find("x") == forecast
 
 
 def test_the_stored_account_stays_small_as_history_grows():

@@ -110,4 +110,5 @@ def connect(tables, settings, patch, carry=run_all):
     patch(cassandra, "create_missing", lambda *_: None)
     patch(cassandra, "execute_concurrent", _Session.execute_together)
     patch(cassandra, "BatchStatement", _Batch)
+    patch(cassandra.CassandraStore, "_agree_on_shards", lambda _: settings.cassandra_shards)
     return cassandra.CassandraStore(settings)

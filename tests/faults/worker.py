@@ -36,7 +36,7 @@ class Worker:
             runs = [self._read(partition, offsets) for partition in self.partitions]
             unread = {at[0] for at, offset in offsets.items() if offset < len(world.topics[at])}
             drained = ended and not unread
-            for run, position, _ in engine.process(runs):
+            for run, position, _ in engine.process(runs, today):
                 self._unconfirmed.append(("dead-letter", runs[run].events[position]))
             for partition in self.partitions:
                 waits = partition not in unread and engine.clocks[partition].waits_for(today)

@@ -1,13 +1,15 @@
-from duecast.streams.merge import Entry, Merge
+from confluent_kafka import Message
+
+from duecast.streams.merge import Entry, Lane, Merge
 from tests.support.events import at
 
 
 def merge_of(drawn, repaid, at_end=(True, True), patience=0):
-    merge = Merge(patience)
+    merge = Merge(Lane(list), Lane(list), Lane(list), patience)
     lanes = (merge.transactions, merge.repayments)
     for lane, days, ended, name in zip(lanes, (drawn, repaid), at_end, "tr", strict=True):
         lane.entries.extend(
-            Entry(at(day), f"{name}{day}", n, 1, None) for n, day in enumerate(days)
+            Entry(at(day), f"{name}{day}", Message(offset=n)) for n, day in enumerate(days)
         )
         lane.at_end, lane.fetched_to = ended, len(days)
     return merge

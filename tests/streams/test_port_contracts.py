@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import closing
 
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -10,6 +11,7 @@ import torch
 from duecast.core.book import Book
 from duecast.core.view import stack_views, view_of
 from duecast.embedded import CallbackPublisher
+from duecast.engine.outputs import ScoreUpdate
 from duecast.errors import UnavailableError
 from duecast.inference.export import load_model
 from duecast.inference.local import LocalPredictor
@@ -67,7 +69,7 @@ def test_confirmed_records_arrive_whole_and_in_order(deployment, kind):
             CallbackPublisher(lambda topic, records: received[topic].extend(records)),
             received.get,
         )
-    publisher.publish("score-updated", run.scores)
+    publisher.publish("score-updated", msgspec.convert(run.scores, list[ScoreUpdate]))
     publisher.forget("u")
     publisher.confirm()
     assert read("score-updated") == [*run.scores, {"user_id": "u", "erased": True}]

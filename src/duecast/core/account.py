@@ -89,7 +89,7 @@ class Account:
     def __init__(self, user_id: str, calendar: Calendar, record: Record | None = None) -> None:
         self.user_id, self.calendar, self.record = user_id, calendar, record or Record()
         self.new_chunks: dict[bytes, Chunk] = {}  # archived but not yet saved
-        self.alarm_day = 0  # set since it was loaded
+        self.alarm_day: int | None = None  # set since it was loaded; 0 if it needed none
         self.weight_bytes = 0  # as the cache last reckoned
         events = sorted(self.recent_events().values(), key=_order)
         self._archived = Marks("I", self.record.archived_marks)

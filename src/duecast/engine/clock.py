@@ -14,6 +14,7 @@ class DailyClock:
         self.claim, self.day, self.stored_days = claim, claim.day, stored_days
         self.alarms: defaultdict[int, set[str]] = defaultdict(set)  # not saved yet
         self.held: set[str] = set()  # whose overdue warnings wait for unread repayments
+        self.next_stop = 0  # earlier alarms would all ring then, so a backlog needs only one
         self._saved_day = claim.day
         self._rung: set[int] = set()
         self._doubtful_day = 0
@@ -25,9 +26,11 @@ class DailyClock:
     def set_alarm(self, account: Account) -> None:
         """Also for a day that was loaded: a former owner may have stored it after our claim."""
         day = account.record.wake_day
+        if 0 < day < self.next_stop:
+            day = self.next_stop
         if day and day != account.alarm_day:
             self.alarms[day].add(account.user_id)
-            account.alarm_day = day
+        account.alarm_day = day
 
     def next_alarm(self, until: int) -> int | None:
         day = min((*self.stored_days, *self.alarms), default=None)

@@ -27,7 +27,7 @@ from duecast.engine.ports import FraudCheck, Predictor, Publisher, Shadow, Store
 from duecast.engine.stored import archive_from, record_from
 from duecast.errors import InvalidEventError
 
-MAX_UNSAVED_STEPS = 400_000
+MAX_UNSAVED_STEPS = 1_000_000
 STEPS_AT_ONCE = 256  # their outputs are sent while still in the processor's cache
 MAX_HELD_USERS = 10_000  # in a partition; any more wait for the next day
 
@@ -79,9 +79,14 @@ class Engine:
             stored_days = self._store.alarm_days(claim.partition)
             self.clocks[claim.partition] = DailyClock(claim, stored_days)
 
-    def process(self, runs: Sequence[Run]) -> list[Refusal]:
-        """Load, apply, predict and publish. Nothing is safe until `checkpoint` says so."""
+    def process(self, runs: Sequence[Run], today: int = 0) -> list[Refusal]:
+        """Load, apply, predict and publish. Nothing is safe until `checkpoint` says so.
+
+        A live clock will never be advanced to a day before `today`.
+        """
         refusals = []
+        for run in () if self._replay else runs:
+            self.clocks[run.partition].next_stop = today
         with self._timed("load"):
             self.cache.load([event.user_id for run in runs for event in run.events])
         with self._timed("apply"):
@@ -258,8 +263,8 @@ class Engine:
         record = account.record
         if 0 < record.wake_day <= day:
             self._step(account, clock, day, "clock", str(day), Added([]), hold_overdue=False)
-        elif record.day < alarm_day:
-            return  # paid since the alarm was set
+        elif record.day < alarm_day or account.alarm_day is not None:
+            return  # paid since the alarm was set, or already ours with an alarm of its own
         clock.set_alarm(account)
         self.cache.changed[account.user_id] = clock.claim.partition
 

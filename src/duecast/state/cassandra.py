@@ -23,7 +23,6 @@ from duecast.config import Settings
 from duecast.engine.ports import Changes, Claim
 from duecast.errors import DuecastError, UnavailableError
 from duecast.state.cassandra_schema import (
-    SHARDS,
     cassandra_outages,
     create_missing,
     make_cluster,
@@ -32,7 +31,9 @@ from duecast.state.cassandra_schema import (
 
 EPOCH_SHIFT = 36
 FOREVER = 2**63 - 1  # a timestamp that no later write can beat
-CONCURRENT_REQUESTS, GENTLE_REQUESTS = 64, 2
+CONCURRENT_REQUESTS, GENTLE_REQUESTS = 64, 4
+GENTLE_SECONDS = 0.25
+GENTLE_REST_PER_WORK = 2
 BATCH_BYTES = 512 * 1024
 ROWS_PER_READ = 100
 USERS_PER_ALARM_ROW = 2000
@@ -51,19 +52,27 @@ _DROP_ALARM_DAY = "DELETE FROM alarm_days USING TIMESTAMP ? WHERE part = ? AND d
 class CassandraStore:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._saves = settings, count(1)
-        self.gentle = False  # save slowly, leaving the processor to whoever is scoring
+        self._prepared = cache(self._prepare)
+        self._gentle_until = 0.0
         with cassandra_outages(settings):
             self._cluster = make_cluster(settings)
             try:
                 self._session = self._cluster.connect()
                 create_missing(self._session, settings)
+                self._shard_count = self._agree_on_shards()
             except BaseException:
                 self._cluster.shutdown()
                 raise
-        self._prepared = cache(self._prepare)
 
     def close(self) -> None:
         self._cluster.shutdown()
+
+    def go_gently(self) -> None:
+        """Pace saves, to leave the processor to whoever is scoring.
+
+        It lapses in a moment, so a caller that stops to wait for the save does not wait long.
+        """
+        self._gentle_until = time.monotonic() + GENTLE_SECONDS
 
     def claim(self, partitions: Collection[int], above_epoch: int = 0) -> list[Claim]:
         claims = []
@@ -83,7 +92,7 @@ class CassandraStore:
     def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
         by_shard = defaultdict(list)
         for user_id in user_ids:
-            by_shard[_shard(user_id)].append(user_id)
+            by_shard[self._shard(user_id)].append(user_id)
         select = self._prepared(
             "SELECT user_id, state FROM accounts WHERE shard = ? AND user_id IN ?"
         )
@@ -132,7 +141,7 @@ class CassandraStore:
         )
 
     def erase(self, user_id: str, marker: bytes) -> None:
-        self.query(_SAVE_ACCOUNT, _shard(user_id), user_id, marker, FOREVER)
+        self.query(_SAVE_ACCOUNT, self._shard(user_id), user_id, marker, FOREVER)
         self.query("DELETE FROM chunks USING TIMESTAMP ? WHERE user_id = ?", FOREVER, user_id)
 
     def scan(self) -> Iterator[tuple[str, bytes]]:
@@ -165,6 +174,23 @@ class CassandraStore:
     def query(self, statement: str, *values: Any) -> list[Any]:
         return self._run([(self._prepared(statement), values)])
 
+    def _agree_on_shards(self) -> int:
+        """Whoever first opens a keyspace fixes the number for good."""
+        wanted, stored = self._settings.cassandra_shards, self.fact("shards")
+        if stored is None:
+            insert = "INSERT INTO facts (name, value) VALUES ('shards', ?) IF NOT EXISTS"
+            applied, *row = self.query(insert, str(wanted))[0]
+            stored = str(wanted) if applied else row[-1]
+        if int(stored) != wanted and "cassandra_shards" in self._settings.model_fields_set:
+            raise DuecastError(
+                f"accounts are stored in {stored} shards, not {wanted}: "
+                "unset DUECAST_CASSANDRA_SHARDS, or use a new keyspace"
+            )
+        return int(stored)
+
+    def _shard(self, user_id: str) -> int:
+        return murmur2(user_id.encode(), self._shard_count)
+
     def _what_accounts_need(self, changes: Changes, stamp: int) -> Iterator[Request]:
         partition = changes.claim.partition
         for (user_id, chunk_id), events in changes.chunks.items():
@@ -180,7 +206,7 @@ class CassandraStore:
     def _accounts(self, changes: Changes, stamp: int) -> Iterator[Request]:
         by_shard = defaultdict(list)
         for user_id, state in changes.accounts.items():
-            shard = _shard(user_id)
+            shard = self._shard(user_id)
             by_shard[shard].append((shard, user_id, state, stamp))
         for rows in by_shard.values():
             start = size = 0
@@ -202,18 +228,20 @@ class CassandraStore:
         return batch, None
 
     def _write(self, requests: Iterator[Request]) -> None:
-        """In slices, so that a gentle save can be told to hurry."""
         while True:
-            concurrency = GENTLE_REQUESTS if self.gentle else CONCURRENT_REQUESTS
-            if not (some := list(islice(requests, 8 * concurrency))):
+            started = time.monotonic()
+            gentle = started < self._gentle_until
+            at_once = GENTLE_REQUESTS if gentle else 8 * CONCURRENT_REQUESTS
+            if not (some := list(islice(requests, at_once))):
                 return
-            self._run(some, concurrency)
+            self._run(some)
+            if gentle:
+                time.sleep(min((time.monotonic() - started) * GENTLE_REST_PER_WORK, GENTLE_SECONDS))
 
-    def _run(
-        self, requests: Iterable[Request], concurrency: int = CONCURRENT_REQUESTS
-    ) -> list[Any]:
+    def _run(self, requests: Iterable[Request]) -> list[Any]:
         # Built here: the driver would run a lazy iterator, and so `prepare`, on its own loop.
         ready, deadline = list(requests), time.monotonic() + self._settings.timeout_seconds
+        concurrency = CONCURRENT_REQUESTS
         with cassandra_outages(self._settings):
             while True:
                 try:
@@ -230,7 +258,3 @@ class CassandraStore:
     def _prepare(self, statement: str) -> Any:
         with cassandra_outages(self._settings):
             return self._session.prepare(qualified(statement, self._settings))
-
-
-def _shard(user_id: str) -> int:
-    return murmur2(user_id.encode(), SHARDS)

@@ -24,11 +24,8 @@ from cassandra.query import tuple_factory
 from duecast.config import Settings
 from duecast.errors import UnavailableError
 
-# Accounts share Cassandra partitions so that one request saves several. At 100 million users a
-# shard has 25,000 rows. The number is part of the stored format.
-SHARDS = 4096
-
 TABLES = {
+    # Accounts share Cassandra partitions, so that one request saves several.
     "accounts": "shard int, user_id text, state blob, PRIMARY KEY (shard, user_id)",
     "chunks": "user_id text, chunk_id blob, events blob, PRIMARY KEY (user_id, chunk_id)",
     "alarms": "part int, day int, id uuid, user_ids blob, PRIMARY KEY ((part, day), id)",
