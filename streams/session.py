@@ -28,13 +28,11 @@ from duecast.streams.fraud import FraudFollower
 from duecast.streams.inbox import Inbox
 from duecast.streams.kafka import Position, Topics, kafka_outages
 from duecast.streams.merge import Entry
+from duecast.streams.pace import Pace
 from duecast.streams.publisher import KafkaPublisher
 
 Batch = dict[int, list[Entry]]
 
-# Saving less often puts more accounts in each request, and writes a busy user once for many events.
-QUIET_CHECKPOINT_SECONDS, BUSY_CHECKPOINT_SECONDS, BACKLOG_CHECKPOINT_SECONDS = 0.5, 5.0, 60.0
-QUIET_ACCOUNTS = 100
 LAG_CHECK_SECONDS = 2.0
 FULL_COLLECTION_SECONDS = 3600
 REPLAY_PATIENCE_SECONDS = 1.0  # a replay's two topics can be months apart within a second
@@ -60,7 +58,7 @@ class Session:
 
     def __init__(self, settings: Settings, health: metrics.Health, replay: bool) -> None:
         self._settings, self._health, self._replay = settings, health, replay
-        self._open, self._batch_at, self._in_backlog = True, 0.0, False
+        self._open, self._next_lag_check, self._next_full_collection = True, 0.0, 0.0
         with ExitStack() as resources:
             # Every server must answer before we join, or we would take partitions and sit on them.
             self._topics = Topics(settings)
@@ -84,9 +82,7 @@ class Session:
 
     def next_batch(self) -> Batch:
         with kafka_outages(self._settings):
-            if batch := self._inbox.take():
-                self._batch_at = time.monotonic()
-        return batch
+            return self._inbox.take()
 
     def process(self, batch: Batch) -> None:
         """Score a batch and publish; every so often confirm, save and commit."""
@@ -100,23 +96,24 @@ class Session:
             for run, position, reason in engine.process(runs, self._today()):
                 inbox.dead_letters.refuse(batch[runs[run].partition][position].message, reason)
             self._measure(batch)
+            self._pace.note_batch(
+                is_full=sum(map(len, batch.values())) >= self._settings.batch_records
+            )
         if reports := inbox.take_reports():
             engine.note_reports(reports)
         while inbox.erased_users:
             engine.notice_erasure(inbox.erased_users.pop())
 
-        now = time.monotonic()
-        if now >= self._next_lag_check and inbox.assigned:
+        if time.monotonic() >= self._next_lag_check and inbox.assigned:
             self._check_lag()
         if not self._replay:
             self._follow_wall_clock()
-        self._in_backlog |= self._lag > self._settings.batch_records
-        if self._in_backlog and inbox.idle:
-            self._in_backlog, self._lag = False, 0
-        if batch and not self._in_backlog:
+        if self._pace.in_backlog and inbox.idle:
+            self._pace.in_backlog = False
+        if batch and not (self._pace.in_backlog or self._replay):
             self._store.go_gently()
             gc.collect(0)  # the Cassandra driver leaves cycles; a little at a time stalls nobody
-        if not engine.saving and now - self._checkpointed_at >= self._checkpoint_seconds(now):
+        if not engine.saving and self._pace.checkpoint_is_due(len(engine.cache.changed)):
             self._checkpoint()
         self._commit()
 
@@ -160,8 +157,7 @@ class Session:
         self._saved: deque[dict[Position, int]] = deque(maxlen=1)  # filled by the saving thread
         self._committed: dict[Position, int] = {}
         self._midnight: tuple[int, dict[Position, int]] = (0, {})
-        self._lag, self._next_lag_check, self._checkpointed_at = 0, 0.0, time.monotonic()
-        self._events_since_log, self._next_full_collection = 0, 0.0
+        self._pace, self._events_since_log, self._next_lag_check = Pace(), 0, 0.0
 
     def _assign(self, partitions: Collection[int]) -> None:
         self._engine.claim(partitions)
@@ -173,25 +169,17 @@ class Session:
             self.finish()
         self._reset()
 
-    def _checkpoint_seconds(self, now: float) -> float:
-        if self._in_backlog:
-            return BACKLOG_CHECKPOINT_SECONDS
-        busy = now - self._batch_at < QUIET_CHECKPOINT_SECONDS
-        if busy and len(self._engine.cache.changed) > QUIET_ACCOUNTS:
-            return BUSY_CHECKPOINT_SECONDS
-        return QUIET_CHECKPOINT_SECONDS
-
     def _checkpoint(self) -> None:
-        self._checkpointed_at = time.monotonic()
+        self._pace.note_checkpoint()
         self._collect_garbage()
         self._engine.checkpoint(partial(self._saved.append, self._inbox.positions()))
 
     def _collect_garbage(self) -> None:
         """Between batches, when little is alive. Only seldom does it walk the whole cache."""
-        if self._checkpointed_at < self._next_full_collection:
+        if time.monotonic() < self._next_full_collection:
             gc.collect(1)
         else:
-            self._next_full_collection = self._checkpointed_at + FULL_COLLECTION_SECONDS
+            self._next_full_collection = time.monotonic() + FULL_COLLECTION_SECONDS
             gc.collect()
 
     def _commit(self) -> None:
@@ -224,14 +212,14 @@ class Session:
     def _check_lag(self) -> None:
         positions = self._inbox.positions()
         ends = self._topics.end_offsets(self._inbox.lanes)
-        self._lag = sum(max(ends[at] - position, 0) for at, position in positions.items())
+        lag = sum(max(ends[at] - position, 0) for at, position in positions.items())
         self._next_lag_check = time.monotonic() + LAG_CHECK_SECONDS
-        metrics.LAG.set(self._lag)
+        metrics.LAG.set(lag)
         metrics.CACHED_ACCOUNTS.set(len(self._engine.cache.accounts))
-        if not self._lag and len(positions) == len(ends):
+        if not lag and len(positions) == len(ends):
             self._health.note_progress()
         if self._events_since_log:
-            log.info("scored", events=self._events_since_log, lag=self._lag)
+            log.info("scored", events=self._events_since_log, lag=lag)
             self._events_since_log = 0
 
     def _measure(self, batch: Batch) -> None:

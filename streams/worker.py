@@ -75,7 +75,7 @@ class Worker:
             batch: Batch | None = {}
             while batch is not None:
                 following = asyncio.get_running_loop().create_future()
-                await self._batches.put((session, batch, following))
+                await self._batches.send(value=(session, batch, following))
                 batch = await following
             self._stopping.set()
             await self._in_thread(session.finish)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from duecast.api.stores import CassandraReader, SqliteReader
 from duecast.config import Settings
@@ -12,8 +12,9 @@ from duecast.core.cohorts import Priors
 from duecast.core.view import Floats, ModelInputs
 from duecast.engine import explain
 from duecast.engine.answers import Draw, Explanation, OpenTransactions, Score, WhatIf
+from duecast.engine.estimates import Estimates, estimate
 from duecast.engine.ports import Predictor
-from duecast.engine.subject import ClockedStore, Subject, current_score, load_subject
+from duecast.engine.subject import ClockedStore, Question, Subject, current_score, subject_from
 from duecast.engine.what_if import what_if
 from duecast.errors import DuecastError, UnavailableError
 
@@ -33,11 +34,17 @@ class Advisor:
         self._store, self._predictor, self._calendar = store, predictor, calendar
         self._priors = priors
 
-    def subject(self, user_id: str, may_be_new: bool = False) -> Subject:
-        return load_subject(self._store, user_id, self._calendar, self._priors, may_be_new)
+    def subject(self, user_id: str) -> Subject:
+        stored = self._store.load([user_id]).get(user_id)
+        return subject_from(self._store, user_id, stored, self._calendar, self._priors)
 
     def score(self, user_id: str) -> Score:
-        return current_score(self.subject(user_id), self._predictor)
+        answer: Score = self._answer_alone(user_id)
+        return answer
+
+    def what_if(self, draw: Draw) -> WhatIf:
+        answer: WhatIf = self._answer_alone(draw)
+        return answer
 
     def open_transactions(self, user_id: str, offset: int, limit: int) -> OpenTransactions:
         subject = self.subject(user_id)
@@ -47,15 +54,61 @@ class Advisor:
         subject = self.subject(user_id)
         return self._ask(lambda model: explain.explain(subject, self._store, model, open_limit))
 
-    def what_if(self, draw: Draw) -> WhatIf:
-        subject = self.subject(draw.user_id, may_be_new=True)
-        return self._ask(lambda model: what_if(subject, draw, model))
+    def answer_all(self, asked: list[str | Draw]) -> list[Any]:
+        """Scores for ids and what-ifs for draws, or an error in place of one.
+
+        They share one read of the store and one call to the model.
+        """
+        stored = self._store.load({_user_of(each) for each in asked})
+        return self._ask(lambda model: self._answer_with(model, asked, stored))
+
+    def _answer_with(
+        self, model: Predictor, asked: list[str | Draw], stored: dict[str, bytes]
+    ) -> list[Any]:
+        questions = [self._question(each, stored.get(_user_of(each)), model) for each in asked]
+        views = [view for each in questions if isinstance(each, Question) for view in each.views]
+        if not views:
+            return questions
+        outlooks, drawn, version = estimate(model, views, reasons=True)
+        answers, end = list[Any](questions), 0
+        for index, each in enumerate(questions):
+            if isinstance(each, Question):
+                start, end = end, end + len(each.views)
+                own = Estimates(outlooks[start:end], drawn[start:end], version)
+                answers[index] = each.answer(own)
+        return answers
+
+    def _question(
+        self, asked: str | Draw, stored: bytes | None, model: Predictor
+    ) -> Question | DuecastError:
+        may_be_new = isinstance(asked, Draw)
+        try:
+            subject = subject_from(
+                self._store, _user_of(asked), stored, self._calendar, self._priors, may_be_new
+            )
+            return (
+                what_if(subject, asked, model)
+                if isinstance(asked, Draw)
+                else current_score(subject)
+            )
+        except DuecastError as error:
+            return error
+
+    def _answer_alone(self, asked: str | Draw) -> Any:
+        [answer] = self.answer_all([asked])
+        if isinstance(answer, DuecastError):
+            raise answer
+        return answer
 
     def _ask(self, question: Callable[[Predictor], Answer]) -> Answer:
         """An answer takes several predictions. If a promotion falls between them, start again."""
         with suppress(_ModelChangedError):
             return question(_OneModel(self._predictor))
         return question(_OneModel(self._predictor))
+
+
+def _user_of(asked: str | Draw) -> str:
+    return asked if isinstance(asked, str) else asked.user_id
 
 
 class _ModelChangedError(UnavailableError):

@@ -1,7 +1,8 @@
 """The HTTP API. A user's id is a query parameter: in a path, clients rewrite one such as `..`."""
 
+from asyncio import to_thread, wrap_future
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Depends, FastAPI, Query
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
@@ -10,6 +11,7 @@ from pydantic import SecretStr
 
 from duecast.api.access import BrowserHeaders, token_check
 from duecast.api.advisor import Advisor
+from duecast.api.desk import Desk
 from duecast.api.problems import Problem, answer_problems
 from duecast.api.published import Distribution, History, Published, Warnings
 from duecast.core.account import MAX_EVENTS
@@ -54,31 +56,34 @@ def make_app(
 
 
 def _routes(advisor: Advisor, published: Published) -> APIRouter:
-    routes = APIRouter(prefix="/v1")
+    """The busy routes change threads themselves: FastAPI would do so twice for each request."""
+    routes, desk = APIRouter(prefix="/v1"), Desk(advisor.answer_all)
 
     @routes.get("/score")
-    def score(user_id: UserId) -> Score:
+    async def score(user_id: UserId) -> Score:
         """A user's current score and its reasons."""
-        return advisor.score(user_id)
+        return cast(Score, await wrap_future(desk.ask(user_id)))
 
     @routes.get("/explanation")
-    def explanation(user_id: UserId) -> Explanation:
+    async def explanation(user_id: UserId) -> Explanation:
         """The score, the delay curve, the transactions that matter most, and the open ones."""
-        return advisor.explain(user_id)
+        return await to_thread(advisor.explain, user_id)
 
     @routes.get("/open-transactions")
-    def open_transactions(
+    async def open_transactions(
         user_id: UserId,
         offset: Annotated[int, Query(ge=0, le=MAX_EVENTS)] = 0,
         limit: Limit = OPEN_PER_PAGE,
     ) -> OpenTransactions:
         """What is owed, and what repaying each would do to the score."""
-        return advisor.open_transactions(user_id, offset, limit)
+        return await to_thread(advisor.open_transactions, user_id, offset, limit)
 
     @routes.post("/what-if")
-    def what_if(draw: Draw) -> WhatIf:
+    async def what_if(draw: Draw) -> WhatIf:
         """What if this user drew this amount on these terms now? The user needs no account."""
-        return advisor.what_if(draw)
+        if draw.max_p_late is None:
+            return cast(WhatIf, await wrap_future(desk.ask(draw)))
+        return await to_thread(advisor.what_if, draw)  # its search would hold the others up
 
     @routes.get("/score-history")
     def score_history(user_id: UserId) -> History:

@@ -59,6 +59,7 @@ def http_server(app: FastAPI) -> uvicorn.Server:
         app,
         http="h11",  # it bounds the size of a request's line and headers
         ws="none",
+        proxy_headers=False,
         log_config=None,
         access_log=False,  # URLs hold users' ids
         server_header=False,

@@ -24,10 +24,10 @@ from duecast.core.view import (
     view_of,
 )
 from duecast.engine.ports import Predictor
+from duecast.engine.together import predict_together
 from duecast.errors import DuecastError
 
 VIEWS_PER_CALL = 512  # small enough to pad little and stay in the processor's cache
-VIEWS_WORTH_A_CALL = 64
 MEAN_DAYS, P_LATE_30 = OUTPUT_COLUMNS.index("mean_days"), OUTPUT_COLUMNS.index("p_late_30")
 
 Item = TypeVar("Item")
@@ -68,7 +68,7 @@ def estimate(predictor: Predictor, views: Sequence[View], reasons: bool = False)
     def predict(batches: Sequence[ModelInputs]) -> list[Floats]:
         supposed = [counterfactuals_of(batch) for batch in batches] if reasons else []
         asked = [each.inputs for each in supposed if len(each.inputs.tokens)]
-        answers = iter(_predict_all(predictor, [*batches, *asked]))
+        answers = iter(predict_together(predictor, [*batches, *asked]))
         tables = [_summary(next(answers), reasons) for _ in batches]
         for table, (inputs, history_rows, overdue_rows) in zip(tables, supposed, strict=False):
             if len(inputs.tokens):
@@ -84,19 +84,6 @@ def estimate(predictor: Predictor, views: Sequence[View], reasons: bool = False)
     return Estimates(outlooks.tolist(), drawn.tolist(), predictor.model_version)
 
 
-def _predict_all(predictor: Predictor, batches: list[ModelInputs]) -> list[Floats]:
-    """A small batch and its counterfactuals go as one, because a call costs more than its rows."""
-    if len(batches) != 2 or len(batches[0].tokens) > VIEWS_WORTH_A_CALL:
-        return predictor.predict(batches)
-    real, supposed = batches
-    split, nodes = len(real.tokens), supposed.candidates.shape[1]
-    padded = np.zeros((len(supposed.tokens), *real.candidates.shape[1:]), np.float32)
-    padded[:, :nodes] = supposed.candidates
-    pairs = zip(real, supposed._replace(candidates=padded), strict=True)
-    [delays] = predictor.predict([ModelInputs._make(map(np.concatenate, pairs))])
-    return [delays[:split], delays[split:, :nodes]]
-
-
 def _summary(delays: Floats, reasons: bool) -> Floats:
     """For each view, the drawn transaction's outputs and then the user's outlook."""
     curve_risk = delays[:, :USUAL, MEAN_DAYS] @ CURVE_WEIGHTS / MAX_DELAY_DAYS
@@ -105,14 +92,18 @@ def _summary(delays: Floats, reasons: bool) -> Floats:
 
 
 def assess_books(
-    books: Sequence[tuple[str, Book]], predictor: Predictor, day: int, priors: Priors | None = None
+    books: Sequence[tuple[str, Book]],
+    predictor: Predictor,
+    day: int,
+    priors: Priors | None = None,
+    reasons: bool = True,
 ) -> list[Assessment]:
     """Score users on a day, changing nothing."""
     if not books:
         return []
     standings = [standing_of(book, day, priors) for _, book in books]
     views = [view_of(book, each.now) for (_, book), each in zip(books, standings, strict=True)]
-    outlooks, _, model_version = estimate(predictor, views, reasons=True)
+    outlooks, _, model_version = estimate(predictor, views, reasons)
     return [
         assess(user_id, standings[index], outlooks[index], model_version)
         for index, (user_id, _) in enumerate(books)

@@ -42,7 +42,7 @@ def explain(
     curve = predict_one(predictor, stack_views([view], CURVE_UTILIZATIONS))
 
     examined = list(_without_each(subject, store))
-    scores = subject.assess([without for _, without in examined], predictor)
+    scores = subject.assess([without for _, without in examined], predictor, reasons=False)
     influences = [
         _influence(debt, subject.day, current.score, without.score)
         for (debt, _), without in zip(examined, scores, strict=True)
@@ -53,7 +53,7 @@ def explain(
         **dict(current),
         delay_curve=[
             CurvePoint(utilization=utilization, **dict(delay_of(outputs)))
-            for utilization, outputs in zip(CURVE_UTILIZATIONS, curve, strict=False)
+            for utilization, outputs in zip(CURVE_UTILIZATIONS, curve.tolist(), strict=False)
         ],
         usual_utilization=book.habit.utilization,
         transaction_count=book.habit.transactions,

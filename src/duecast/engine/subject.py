@@ -1,9 +1,9 @@
 """A user as seen from outside the stream, and what every question about one needs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from msgspec import msgpack
@@ -12,14 +12,15 @@ from duecast.core.account import Account
 from duecast.core.book import Book
 from duecast.core.calendar import Calendar, date_of
 from duecast.core.cohorts import Priors
-from duecast.core.score import Assessment
+from duecast.core.score import Assessment, assess
+from duecast.core.standing import standing_of
 from duecast.core.tokens import OUTPUT_COLUMNS
-from duecast.core.view import Floats, ModelInputs
+from duecast.core.view import Floats, ModelInputs, View, view_of
 from duecast.engine.answers import Delay, Score
-from duecast.engine.estimates import assess_books
-from duecast.engine.export import load_account
+from duecast.engine.estimates import Estimates, assess_books
 from duecast.engine.outputs import as_outputs
 from duecast.engine.ports import Predictor, Store
+from duecast.engine.stored import record_from
 from duecast.errors import DuecastError
 
 _decode_book = msgpack.Decoder(Book).decode
@@ -53,23 +54,33 @@ class Subject:
     def copy_of_book(self) -> Book:
         return _decode_book(msgpack.encode(self.account.book))
 
-    def assess(self, books: Sequence[Book], predictor: Predictor) -> list[Assessment]:
+    def assess(
+        self, books: Sequence[Book], predictor: Predictor, reasons: bool = True
+    ) -> list[Assessment]:
         named = [(self.account.user_id, book) for book in books]
-        return assess_books(named, predictor, self.day, self.priors)
+        return assess_books(named, predictor, self.day, self.priors, reasons)
 
     def score(self, assessment: Assessment) -> Score:
         return Score.model_validate(as_outputs([assessment])[0] | self.dated)
 
 
-def load_subject(
+class Question(NamedTuple):
+    """What is needed of the model, so that many questions can share one call."""
+
+    views: list[View]
+    answer: Callable[[Estimates], Any]
+
+
+def subject_from(
     store: ClockedStore,
     user_id: str,
+    stored: bytes | None,
     calendar: Calendar,
     priors: Priors | None,
     may_be_new: bool = False,
 ) -> Subject:
     """Now is the worker's own day: any later one would count days whose repayments are unread."""
-    account = load_account(store, user_id, calendar) or Account(user_id, calendar)
+    account = Account(user_id, calendar, record_from(stored) if stored else None)
     if account.record.erased_at:
         raise ErasedError(f"user {user_id!r} was erased")
     if not (account.record.event_count or may_be_new):
@@ -83,8 +94,16 @@ def load_subject(
     return Subject(account, day, now, day >= today, priors)
 
 
-def current_score(subject: Subject, predictor: Predictor) -> Score:
-    return subject.score(subject.assess([subject.account.book], predictor)[0])
+def current_score(subject: Subject) -> Question:
+    account = subject.account
+    standing = standing_of(account.book, subject.day, subject.priors)
+
+    def answer(said: Estimates) -> Score:
+        return subject.score(
+            assess(account.user_id, standing, said.outlooks[0], said.model_version)
+        )
+
+    return Question([view_of(account.book, standing.now)], answer)
 
 
 def predict_one(predictor: Predictor, inputs: ModelInputs) -> Floats:
@@ -95,8 +114,8 @@ def predict_one(predictor: Predictor, inputs: ModelInputs) -> Floats:
     return delays
 
 
-def delay_of(outputs: Floats) -> Delay:
-    named = dict(zip(OUTPUT_COLUMNS, outputs.tolist(), strict=True))
+def delay_of(outputs: Sequence[float]) -> Delay:
+    named = dict(zip(OUTPUT_COLUMNS, outputs, strict=True))
     return Delay(
         expected_delay_days=named["mean_days"],
         median_delay_days=named["median_days"],

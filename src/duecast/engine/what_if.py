@@ -13,11 +13,14 @@ from duecast.core.account import Account
 from duecast.core.book import Exposure
 from duecast.core.debt import ZERO
 from duecast.core.events import Transaction
+from duecast.core.score import assess
+from duecast.core.standing import standing_of
 from duecast.core.tokens import CANDIDATE_COLUMNS, OUTPUT_COLUMNS
-from duecast.core.view import DRAWN, ModelInputs, stack_views, view_of
+from duecast.core.view import DRAWN, View, stack_views, view_of
 from duecast.engine.answers import Draw, LargestAmount, WhatIf
+from duecast.engine.estimates import Estimates
 from duecast.engine.ports import Predictor
-from duecast.engine.subject import Subject, delay_of, predict_one
+from duecast.engine.subject import Question, Subject, delay_of, predict_one
 
 Doubles = NDArray[np.float64]
 CENT = Decimal("0.01")
@@ -25,7 +28,8 @@ GRID_POINTS = 96
 UTILIZATION, AMOUNT = CANDIDATE_COLUMNS.index("utilization"), CANDIDATE_COLUMNS.index("amount")
 
 
-def what_if(subject: Subject, draw: Draw, predictor: Predictor) -> WhatIf:
+def what_if(subject: Subject, draw: Draw, predictor: Predictor) -> Question:
+    """`predictor` serves only the search for the largest amount."""
     account, book = subject.account, subject.copy_of_book()
     currency = (draw.currency or book.currency).upper()
     limit = _last_limit(account, currency) if draw.credit_limit is None else draw.credit_limit
@@ -42,23 +46,31 @@ def what_if(subject: Subject, draw: Draw, predictor: Predictor) -> WhatIf:
     )
     debt = book.apply(transaction, account.calendar, voided=())
     assert debt is not None
-    inputs = stack_views([view_of(book, debt.created, debt)])
-    before, after = subject.assess([account.book, book], predictor)
-    return WhatIf(
-        **subject.dated,
-        user_id=account.user_id,
-        amount=transaction.amount,
-        currency=currency,
-        credit_limit=transaction.credit_limit,
-        created_at=subject.now,
-        due_at=due_at.astimezone(UTC),
-        utilization=debt.utilization,
-        predicted_delay=delay_of(predict_one(predictor, inputs)[DRAWN]),
-        score_before=before.score if account.record.event_count else None,
-        after=subject.score(after),
-        largest_amount=_largest(draw, limit, book.exposures[currency], inputs, predictor),
-        model_version=after.model_version,
-    )
+    standings = [standing_of(each, subject.day, subject.priors) for each in (account.book, book)]
+    views = [view_of(account.book, standings[0].now), view_of(book, debt.created, debt)]
+
+    def answer(said: Estimates) -> WhatIf:
+        outlooks, drawn, version = said
+        before, after = (
+            assess(account.user_id, standings[i], outlooks[i], version) for i in (0, 1)
+        )
+        return WhatIf(
+            **subject.dated,
+            user_id=account.user_id,
+            amount=transaction.amount,
+            currency=currency,
+            credit_limit=transaction.credit_limit,
+            created_at=subject.now,
+            due_at=due_at.astimezone(UTC),
+            utilization=debt.utilization,
+            predicted_delay=delay_of(drawn[1]),
+            score_before=before.score if account.record.event_count else None,
+            after=subject.score(after),
+            largest_amount=_largest(draw, limit, book.exposures[currency], views[1], predictor),
+            model_version=after.model_version,
+        )
+
+    return Question(views, answer)
 
 
 def largest_under(chance: Callable[[Doubles], Doubles], bound: float, ceiling: Decimal) -> Decimal:
@@ -89,11 +101,11 @@ def largest_under(chance: Callable[[Doubles], Doubles], bound: float, ceiling: D
 
 
 def _largest(
-    draw: Draw, limit: Decimal | None, exposure: Exposure, inputs: ModelInputs, predictor: Predictor
+    draw: Draw, limit: Decimal | None, exposure: Exposure, view: View, predictor: Predictor
 ) -> LargestAmount | None:
     if draw.max_p_late is None:
         return None
-    column = OUTPUT_COLUMNS.index(f"p_late_{draw.late_days}")
+    inputs, column = stack_views([view]), OUTPUT_COLUMNS.index(f"p_late_{draw.late_days}")
     peak, owed = float(exposure.peak_before), float(exposure.owed_before)
 
     def chance(amounts: Doubles) -> Doubles:

@@ -1,0 +1,31 @@
+"""When to checkpoint.
+
+Saving less often puts more accounts in each request, and writes a busy user once for many events.
+Saving more often keeps the store fresh for the API, and leaves less to repeat after a crash.
+"""
+
+import time
+
+QUIET_SECONDS, BUSY_SECONDS, BACKLOG_SECONDS = 0.5, 5.0, 60.0
+QUIET_ACCOUNTS = 100
+
+
+class Pace:
+    def __init__(self) -> None:
+        self.in_backlog = False  # from a full batch until all is read
+        self._batch_at, self._checkpoint_at = 0.0, time.monotonic()
+
+    def note_batch(self, is_full: bool) -> None:
+        self.in_backlog |= is_full
+        self._batch_at = time.monotonic()
+
+    def note_checkpoint(self) -> None:
+        self._checkpoint_at = time.monotonic()
+
+    def checkpoint_is_due(self, changed_accounts: int) -> bool:
+        now, interval = time.monotonic(), QUIET_SECONDS
+        if self.in_backlog:
+            interval = BACKLOG_SECONDS
+        elif changed_accounts > QUIET_ACCOUNTS and now - self._batch_at < QUIET_SECONDS:
+            interval = BUSY_SECONDS
+        return now - self._checkpoint_at >= interval
