@@ -25,7 +25,7 @@ DUECAST = Path(sys.executable).with_name("duecast")
 
 
 def main(model: Path) -> None:
-    print("--help:", min(command("--help") for _ in range(5)))
+    print(f"--help: {min(seconds(command, '--help') for _ in range(5)):.2f} s")
     with TemporaryDirectory() as folder:
         ledger, out = Path(folder, "ledger.csv"), Path(folder, "scores.csv")
         for users in (700, 67_500):

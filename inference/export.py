@@ -50,6 +50,24 @@ def load_script(script: bytes, device: str = "cpu") -> nn.Module:
 
 
 @contextmanager
+def one_thread() -> Iterator[None]:
+    """A model this small gains little from more, and they spin when a core is busy."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def predicting() -> Iterator[None]:
+    """The optimising executor would stall to compile again as batch shapes change."""
+    with one_thread(), torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+        yield
+
+
+@contextmanager
 def _no_deprecation_warning() -> Iterator[None]:
     """TorchScript is deprecated, but it is what Triton's PyTorch backend runs."""
     with warnings.catch_warnings():

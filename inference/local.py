@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from duecast.core.view import Floats, ModelInputs
-from duecast.inference.export import load_script
+from duecast.inference.export import load_script, predicting
 from duecast.model.folder import SCRIPT_FILE, read_info
 
 
@@ -16,6 +16,5 @@ class LocalPredictor:
         self._model = load_script((model_folder / SCRIPT_FILE).read_bytes())
 
     def predict(self, batches: Sequence[ModelInputs]) -> list[Floats]:
-        # The optimising executor would stall to compile again as batch shapes change.
-        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+        with predicting():
             return [self._model(*map(torch.from_numpy, batch)).numpy() for batch in batches]

@@ -10,7 +10,7 @@ import msgspec
 
 from duecast.errors import DuecastError
 
-Backend = Literal["python", "libtorch"]
+Backend = Literal["python", "libtorch", "libtorch-fp16"]
 Kind = Literal["delay", "fraud"]
 
 
@@ -35,13 +35,20 @@ def triton_name_of(model: Path) -> str:
     return triton_name(config.model_version, config.kind)
 
 
-def add_to_repository(model: Path, repository: Path, backend: Backend) -> str:
-    """Add the model, or refresh its files, and return its name. Triton sees no partial file."""
+def add_to_repository(
+    model: Path, repository: Path, backend: Backend, script: bytes | None = None
+) -> str:
+    """Add the model, or refresh its files, and return its name. Triton sees no partial file.
+
+    `script` takes the place of the folder's own TorchScript.
+    """
     name = triton_name_of(model)
     repository.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=repository, prefix=".adding-") as scratch:
         staged, target = Path(scratch, name), repository / name
         _lay_out(model, staged, backend)
+        if script:
+            (staged / "1/model.pt").write_bytes(script)
         if target.exists():
             for file in [*staged.glob("1/*"), staged / "config.pbtxt"]:
                 file.replace(target / file.relative_to(staged))
@@ -55,7 +62,8 @@ def _lay_out(model: Path, folder: Path, backend: Backend) -> None:
     version = folder / "1"
     version.mkdir(parents=True)
     kind = folder.name.partition("-")[0]
-    (folder / "config.pbtxt").write_bytes((templates / kind / f"{backend}.pbtxt").read_bytes())
+    config = templates / kind / f"{backend.partition('-')[0]}.pbtxt"
+    (folder / "config.pbtxt").write_bytes(config.read_bytes())
     shutil.copyfile(model / "model.pt", version / "model.pt")
     shutil.copyfile(model / "config.json", version / "config.json")
     if backend == "python":

@@ -7,9 +7,12 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from duecast.core import account
+from duecast.core.book import Book
 from duecast.core.events import Repayment, Transaction
+from duecast.core.tokens import SETTLED_WINDOW, TOKEN_COLUMNS
+from duecast.core.view import stack_views, view_of
 from tests.support.engine import Harness
-from tests.support.events import draw, repay, reverse
+from tests.support.events import DAY_ZERO, UTC_CALENDAR, draw, repay, reverse
 
 
 @pytest.fixture
@@ -169,3 +172,18 @@ def test_past_the_limit_of_open_transactions_only_new_ones_are_refused(run, monk
     refusals = run.send(*(draw(name, 0) for name in "abcd"), repay("a", 1), draw("e", 2))
     assert refusals == ["the user has no room for more than 3 open transactions"]
     assert run.account().book.debts.keys() == {"b", "c", "e"}
+
+
+def test_more_debts_than_the_window_settled_at_once_give_one_view_whatever_their_ids():
+    def view(names):
+        book = Book()
+        events = [draw(name, day, 10 + day) for day, name in enumerate(names)]
+        events += [repay(name, 100) for name in names]
+        for event in sorted(events, key=lambda event: event.order):
+            book.apply(event, UTC_CALENDAR, ())
+        return view_of(book, book.moment)
+
+    names = [f"t{number:02}" for number in range(70)]
+    assert view(names) == view(names[::-1])
+    created = stack_views([view(names)]).tokens[0, :, TOKEN_COLUMNS.index("created")]
+    assert (created - DAY_ZERO).tolist() == list(range(70 - SETTLED_WINDOW, 70))

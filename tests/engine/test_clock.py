@@ -1,5 +1,6 @@
+from duecast.engine.engine import Run
 from tests.support.engine import Harness
-from tests.support.events import at, draw, repay
+from tests.support.events import DAY_ZERO, at, draw, repay
 
 
 def test_the_clock_rescores_only_overdue_users_and_survives_restarts():
@@ -53,3 +54,13 @@ def test_a_warning_held_back_today_is_raised_when_repayments_catch_up():
     assert run.warned("past_due") == []
     run.engine.release_held(0)
     assert [w["user_id"] for w in run.warnings if w["kind"] == "past_due"] == ["late"]
+
+
+def test_a_backlog_sets_one_alarm_for_a_user_and_it_rings():
+    run = Harness(replay=False)
+    events = [draw(str(day), day, terms=3) for day in range(0, 50, 5)]
+    run.engine.process([Run(0, events)], today=DAY_ZERO + 100)
+    run.restart()
+    assert run.store.alarm_days(0) == {DAY_ZERO + 100}
+    run.advance(100)
+    assert run.latest()["days_past_due"] == 97

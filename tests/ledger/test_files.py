@@ -182,3 +182,10 @@ def test_folder_missing_file_and_limits(refusal, tmp_path, monkeypatch):
     assert "limit of 2 GB" in refusal(tmp_path / "huge.csv")
     monkeypatch.setattr(files, "MAX_ROWS", 2)
     assert "the limit is 2 rows" in refusal(CLEAN)
+
+
+def test_a_file_that_stops_in_mid_row_is_refused(read, refusal):
+    rows = "user_id,created_at,amount,settled_at\na,2024-01-01,5,2024-01-09\nb,2024-01-02,7"
+    assert "after 3 of 4 cells" in refusal(rows)
+    assert read(rows + "\n")["settled_at"].null_count() == 1
+    assert read(rows + ",")["settled_at"].null_count() == 1

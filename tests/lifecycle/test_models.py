@@ -114,7 +114,7 @@ def test_what_is_refused_changes_nothing(servers, models, small_model, twin, mon
             attempt()
         assert read_pointer(models.store) == Pointer(first)
     wait_for(lambda: loaded(models) == {first})
-    kept = {path.name for path in servers.model_repository.iterdir()}
+    kept = {path.name for path in servers.model_repository.glob(triton_name("*"))}
     assert kept == {triton_name(first), triton_name(older_version)}
 
 

@@ -1,6 +1,7 @@
 import json
 import tracemalloc
 from contextlib import suppress
+from datetime import UTC
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import BytesIO
@@ -15,6 +16,7 @@ from msgspec.structs import asdict
 from duecast.config import Settings
 from duecast.errors import InvalidEventError, UnavailableError
 from duecast.schemas import REPAYMENTS, TRANSACTIONS, schema_of
+from duecast.schemas.avro import OwnSchemaReader
 from duecast.schemas.codec import Codec, single_object_header
 from tests.support.engine import Harness
 from tests.support.events import draw, repay, reverse
@@ -169,3 +171,16 @@ def test_the_decoder_neither_crashes_nor_allocates_on_any_bytes(valid, start, no
         assert tracemalloc.get_traced_memory()[1] < 1 << 20
     finally:
         tracemalloc.stop()
+
+
+@given(
+    st.decimals(-(10**20), 10**20, places=4),
+    st.datetimes(timezones=st.just(UTC)),
+    st.booleans(),
+)
+def test_our_own_schema_is_read_as_fastavro_reads_it(amount, time, optional):
+    schema = schema_of(TRANSACTIONS)
+    record = asdict(DRAWN) | {"amount": amount, "created_at": time}
+    body = written_with(schema, record | ({} if optional else {"due_at": None}))
+    general = fastavro.schemaless_reader(BytesIO(body), schema)
+    assert OwnSchemaReader(schema).read(BytesIO(body)) == general

@@ -87,3 +87,17 @@ def test_another_zone_or_partition_count_is_refused(deployment):
         pytest.raises(DuecastError, match="zone UTC"),
     ):
         store.check_layout(3)
+
+
+@pytest.mark.servers
+def test_a_keyspace_keeps_its_first_number_of_shards(deployment):
+    default = deployment.settings
+    deployment.options["cassandra_shards"] = 7
+    with closing(CassandraStore(deployment.settings)) as first:
+        accounts = {f"u{number}": b"state" for number in range(30)}
+        first.save([Changes(first.claim([0])[0], 1, accounts)])
+    with closing(CassandraStore(default)) as second:
+        assert second.load(accounts) == accounts
+    deployment.options["cassandra_shards"] = 8
+    with pytest.raises(DuecastError, match="stored in 7 shards"):
+        CassandraStore(deployment.settings)

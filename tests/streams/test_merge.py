@@ -40,3 +40,22 @@ def test_the_position_stays_before_what_is_not_handed_on():
     merge = merge_of([1, 3], [2, 4])
     taken(merge, limit=3)
     assert (merge.transactions.position, merge.repayments.position) == (2, 1)
+
+
+def test_a_lane_decodes_late_and_never_passes_an_event_that_was_not_taken():
+    decoded = []
+
+    def decode(messages):
+        decoded.extend(messages)
+        return [Entry(at(m.offset()), str(m.offset()), m) for m in messages if m.value() != b"bad"]
+
+    merge = Merge(Lane(decode), Lane(decode), Lane(decode), 0)
+    lane, values = merge.transactions, [b"bad"] * 100 + [b"good"] * 900
+    lane.add([Message(offset=n, value=value) for n, value in enumerate(values)])
+    lane.fetched_to, lane.at_end, merge.repayments.at_end = 1000, True, True
+    assert (lane.position, lane.idle) == (0, False)
+    assert taken(merge, 2) == "100 101"
+    assert lane.position == 102
+    assert len(decoded) < 200
+    assert len(merge.take(5000, 0)) == 898
+    assert (lane.position, lane.idle, lane.size) == (1000, True, 0)

@@ -132,11 +132,8 @@ def open_advisor(settings: Settings, store: Path | None, model: Path | None) -> 
     calendar, priors = Calendar(settings.zone), settings.priors
     if store and model:
         with closing(SqliteReader(store)) as accounts:
-            import torch
-
             from duecast.inference.local import LocalPredictor
 
-            torch.set_num_threads(1)  # batches are small, and requests have threads of their own
             yield Advisor(accounts, LocalPredictor(model), calendar, priors)
     elif store or model:
         raise DuecastError("give --store and --model together, or neither for the real servers")

@@ -1,5 +1,6 @@
 """The `duecast` command. Each command imports what it needs when it runs, so help is instant."""
 
+import gc
 import logging
 import sys
 
@@ -59,6 +60,7 @@ app.add_typer(operate.dead_letters, name="dead-letters")
 def main() -> None:
     # Libraries log their retries at length. Only the worker wants a log; the rest get one sentence.
     logging.getLogger().addHandler(logging.NullHandler())
+    gc.set_threshold(50_000)  # by default a tenth of a large job goes to looking for cycles
     try:
         app()
     except (DuecastError, OSError) as error:

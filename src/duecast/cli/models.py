@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 app = typer.Typer(help="List, export, shadow, promote and roll back models.", no_args_is_help=True)
 
 Backend = Annotated[
-    Literal["python", "libtorch"],
-    typer.Option(help="python for the local stack, libtorch for NVIDIA's container."),
+    Literal["python", "libtorch", "libtorch-fp16"],
+    typer.Option(help="python for the local stack, the others for NVIDIA's container."),
 ]
 Repository = Annotated[
     Path | None,

@@ -9,7 +9,6 @@ from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import polars as pl
-import torch
 
 from duecast.config import Settings
 from duecast.core.account import Account
@@ -59,9 +58,7 @@ def serve(
     if workers == 1:
         parts = list(map(serve_shard, shards))
     else:
-        with ProcessPoolExecutor(
-            workers, get_context("spawn"), torch.set_num_threads, (1,)
-        ) as pool:
+        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
             parts = list(pool.map(serve_shard, shards))
     return Served(*map(pl.concat, zip(*parts, strict=True)))
 

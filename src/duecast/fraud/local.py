@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from duecast.fraud.folder import read_fraud_info
 from duecast.fraud.view import FraudInputs
-from duecast.inference.export import load_script
+from duecast.inference.export import load_script, predicting
 from duecast.model.folder import SCRIPT_FILE
 
 
@@ -20,5 +20,5 @@ class LocalFraudPredictor:
 
     def predict(self, batches: Sequence[FraudInputs]) -> list[NDArray[np.float32]]:
         """For each batch, [payments, 1] probabilities."""
-        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+        with predicting():
             return [self.model(*map(torch.from_numpy, batch)).numpy() for batch in batches]

@@ -76,6 +76,7 @@ def _csv(path: Path, layout: Layout, options: LedgerOptions) -> Grid:
     cells, separator, row, line = candidates[_header([c[0] for c in candidates], layout, options)]
     headers = _trimmed(cells)
     _check_size(content.count(b"\n"), len(headers))
+    _check_last_row(content, separator, len(headers))
     try:
         body = pl.read_csv(
             content,
@@ -95,6 +96,18 @@ def _csv(path: Path, layout: Layout, options: LedgerOptions) -> Grid:
             f'a quotation mark{odd} is out of place: write a cell that has one as "5"" disc"'
         ) from None
     return Grid(headers, body.get_columns(), row + 1)
+
+
+def _check_last_row(content: bytes, separator: str, columns: int) -> None:
+    """A copy that stopped in mid-row would turn a repaid debt into an unpaid one."""
+    lines = content[-_HEAD_CHARACTERS:].decode(errors="ignore").split("\n")[-2:]
+    widths = [len(cells) for line in lines for cells in csv.reader([line], delimiter=separator)]
+    # A line that is the tail of a quoted cell says nothing of its row's width.
+    if 1 < widths[-1] < columns <= widths[0] and lines[-1].count('"') % 2 == 0:
+        raise DuecastError(
+            f"the file ends within its last row, after {widths[-1]} of {columns} cells: "
+            "if it was not cut short, end that row with a line break"
+        )
 
 
 def _workbook(path: Path, layout: Layout, options: LedgerOptions) -> Grid:

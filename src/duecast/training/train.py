@@ -10,7 +10,7 @@ import torch
 
 from duecast.core.calendar import Calendar, date_of
 from duecast.core.events import Event
-from duecast.inference.export import save_model
+from duecast.inference.export import one_thread, save_model
 from duecast.model.config import ModelConfig
 from duecast.model.folder import ModelInfo, TrainingRecord, check_replaceable
 from duecast.model.variants import VARIANTS
@@ -58,12 +58,7 @@ def train_model(
 
 @contextmanager
 def repeatable(seed: int, device: torch.device) -> Iterator[None]:
-    """Sums depend on the number of threads, and a model this small gains little from more."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    """Sums depend on the number of threads."""
+    with one_thread(), torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield
