@@ -23,6 +23,7 @@ from duecast.streams.publisher import KafkaPublisher
 ERASED_HEADER = ("duecast-erased", b"1")
 IDLE_POLL_SECONDS = 0.1
 GATHER_MILLISECONDS = 10
+MESSAGES_AT_ONCE = 4096
 
 log = structlog.get_logger()
 
@@ -79,12 +80,14 @@ class Inbox:
             on_lost=lambda *_: self._revoke(in_time=False),
         )
 
-    def take(self) -> dict[int, list[Entry]]:
+    def take(self, limit: int) -> dict[int, list[Entry]]:
         """A batch, by partition. It grows with the backlog."""
-        batch = self._merged()
-        if not batch:
-            self._fetch()
-            batch = self._merged()
+        self._read_ahead()
+        batch, self._rebalanced = self._merged(limit), False
+        if not batch and (first := self._consumer.poll(IDLE_POLL_SECONDS)) is not None:
+            self._file([first])
+            self._read_ahead()
+            batch = self._merged(limit)
         return batch
 
     @property
@@ -112,20 +115,26 @@ class Inbox:
     def close(self) -> None:
         self._consumer.close()
 
-    def _merged(self) -> dict[int, list[Entry]]:
-        room, now, batch = self._settings.batch_records, time.monotonic(), {}
-        for partition, merge in self.merges.items():
-            if entries := merge.take(room, now):
+    def _merged(self, room: int) -> dict[int, list[Entry]]:
+        """Partitions take turns to fill a batch, which then holds more events of each user."""
+        now, batch = time.monotonic(), {}
+        for partition in list(self.merges):
+            if room and (entries := self.merges[partition].take(room, now)):
                 batch[partition] = entries
                 room -= len(entries)
+                self.merges[partition] = self.merges.pop(partition)
         return batch
 
-    def _fetch(self) -> None:
-        self._limit_memory()
-        self._rebalanced = False
-        messages = self._consumer.consume(self._settings.batch_records, 0)
-        if not messages and (first := self._consumer.poll(IDLE_POLL_SECONDS)) is not None:
-            messages = [first, *self._consumer.consume(self._settings.batch_records, 0)]
+    def _read_ahead(self) -> None:
+        """Take all that the client holds, until the lanes are full."""
+        while True:
+            has_room, self._rebalanced = self._limit_memory(), False
+            messages = self._consumer.consume(MESSAGES_AT_ONCE, 0)
+            self._file(messages)
+            if len(messages) < MESSAGES_AT_ONCE or not has_room:
+                return
+
+    def _file(self, messages: list[Message]) -> None:
         if self._rebalanced and messages:
             # Some may date from the old assignment, so start again from the committed offsets.
             self._consumer.assign([TopicPartition(*at) for at in self.lanes])
@@ -168,15 +177,17 @@ class Inbox:
         else:
             self.dead_letters.refuse(message, reason)
 
-    def _limit_memory(self) -> None:
-        """Stop fetching for lanes that are far ahead of their partners."""
+    def _limit_memory(self) -> bool:
+        """Stop fetching for lanes that are far ahead. Returns whether there is ample room."""
         budget = self._settings.buffer_megabytes << 20
         share = budget / max(len(self.lanes), 1)
         lanes = self.lanes.items()
         pause = {at for at in self._paused if self.lanes[at].size > share / 2}
-        if sum(lane.size for _, lane in lanes) > budget:
+        held = sum(lane.size for _, lane in lanes)
+        if held > budget:
             pause |= {at for at, lane in lanes if lane.size > share}
         self._set_paused(pause)
+        return held < 0.75 * budget
 
     def _set_paused(self, paused: set[Position]) -> None:
         if resumed := self._paused - paused:

@@ -18,7 +18,7 @@ LATENCY = Histogram(
     "duecast_latency_seconds", "From a record's timestamp to its score, sampled", buckets=_SECONDS
 )
 BATCH_RECORDS = Histogram(
-    "duecast_batch_records", "Events in a batch", buckets=(1, 4, 16, 64, 256, 1024, 4096)
+    "duecast_batch_records", "Events in a batch", buckets=(1, 4, 16, 64, 256, 1024, 4096, 16384)
 )
 STAGE_SECONDS = Histogram(
     "duecast_stage_seconds", "Time in each stage of a batch", ["stage"], buckets=_SECONDS

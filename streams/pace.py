@@ -7,16 +7,16 @@ Saving more often keeps the store fresh for the API, and leaves less to repeat a
 import time
 
 QUIET_SECONDS, BUSY_SECONDS, BACKLOG_SECONDS = 0.5, 5.0, 60.0
-QUIET_ACCOUNTS = 100
+QUIET_ACCOUNTS, BACKLOG_EVENTS = 100, 4096
 
 
 class Pace:
     def __init__(self) -> None:
-        self.in_backlog = False  # from a full batch until all is read
+        self.in_backlog = False  # from a large batch until all is read
         self._batch_at, self._checkpoint_at = 0.0, time.monotonic()
 
-    def note_batch(self, is_full: bool) -> None:
-        self.in_backlog |= is_full
+    def note_batch(self, events: int) -> None:
+        self.in_backlog |= events >= BACKLOG_EVENTS
         self._batch_at = time.monotonic()
 
     def note_checkpoint(self) -> None:

@@ -82,7 +82,7 @@ class Session:
 
     def next_batch(self) -> Batch:
         with kafka_outages(self._settings):
-            return self._inbox.take()
+            return self._inbox.take(self._engine.appetite)
 
     def process(self, batch: Batch) -> None:
         """Score a batch and publish; every so often confirm, save and commit."""
@@ -96,9 +96,7 @@ class Session:
             for run, position, reason in engine.process(runs, self._today()):
                 inbox.dead_letters.refuse(batch[runs[run].partition][position].message, reason)
             self._measure(batch)
-            self._pace.note_batch(
-                is_full=sum(map(len, batch.values())) >= self._settings.batch_records
-            )
+            self._pace.note_batch(sum(map(len, batch.values())))
         if reports := inbox.take_reports():
             engine.note_reports(reports)
         while inbox.erased_users:

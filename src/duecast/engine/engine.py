@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import NamedTuple
 
 from duecast.config import Settings
@@ -29,6 +30,7 @@ from duecast.errors import InvalidEventError
 
 MAX_UNSAVED_STEPS = 1_000_000
 STEPS_AT_ONCE = 256  # their outputs are sent while still in the processor's cache
+BATCHES_SORTED_TOGETHER = 8
 MAX_HELD_USERS = 10_000  # in a partition; any more wait for the next day
 
 
@@ -87,17 +89,36 @@ class Engine:
         refusals = []
         for run in () if self._replay else runs:
             self.clocks[run.partition].next_stop = today
-        with self._timed("load"):
-            self.cache.load([event.user_id for run in runs for event in run.events])
-        with self._timed("apply"):
-            for run_index, run in enumerate(runs):
-                for position, event in enumerate(run.events):
+        turns = [
+            (event.user_id, run_index, position)
+            for run_index, run in enumerate(runs)
+            for position, event in enumerate(run.events)
+        ]
+        if self._may_reorder:
+            turns.sort(key=itemgetter(0))
+        for start in range(0, len(turns), self._settings.batch_records):
+            batch = turns[start : start + self._settings.batch_records]
+            with self._timed("load"):
+                self.cache.load(map(itemgetter(0), batch))
+            with self._timed("apply"):
+                for _, run_index, position in batch:
+                    run = runs[run_index]
                     try:
-                        self._apply(event, run)
+                        self._apply(run.events[position], run)
                     except InvalidEventError as error:
                         refusals.append(Refusal(run_index, position, str(error)))
-        self._publish()
-        return refusals
+            self._publish()
+        return sorted(refusals)
+
+    @property
+    def appetite(self) -> int:
+        """How many events `process` does best with. Each user's then share one read of memory."""
+        return self._settings.batch_records * (BATCHES_SORTED_TOGETHER if self._may_reorder else 1)
+
+    @property
+    def _may_reorder(self) -> bool:
+        """A replay's clock and the fraud budget follow the order of all users' events."""
+        return not (self._replay or self.fraud)
 
     def advance(self, partition: int, day: int) -> None:
         """Move a partition's clock to `day`, rescoring the users for whom that matters."""
