@@ -19,7 +19,8 @@ from duecast.schemas import REPAYMENTS, SCORES, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.streams.kafka import Topics
 
-WARM_UP_SECONDS, LATENCY_SECONDS = 3, 15
+WARM_UP_SECONDS, LATENCY_SECONDS = 15, 20  # Kafka's JVM compiles its light-load paths meanwhile
+SETTLING_SECONDS = 5
 LONGEST_DRAIN_SECONDS = 3600
 
 
@@ -87,7 +88,7 @@ def drain(progress: Progress, pids: dict[str, list[int]], events: int, seconds: 
             raise SystemExit("the workers published nothing: see their logs")
         time.sleep(0.05)
     if seconds:
-        time.sleep(2 * WARM_UP_SECONDS)
+        time.sleep(SETTLING_SECONDS)
         wait_until_all_work(pids["workers"])
     skipped = progress.scores() if seconds else 0
     usage, started, done = Usage(pids), time.monotonic(), 0

@@ -13,7 +13,7 @@ import polars as pl
 import typer
 
 from benchmarks.measure import Progress, drain, latency, live_events
-from benchmarks.systems import VARIANTS, Trial, prepare_peer
+from benchmarks.systems import Trial, prepare_peer
 from duecast.client import Client
 from duecast.core.calendar import Calendar
 from duecast.deploy.stack import Ports, Stack
@@ -22,7 +22,8 @@ from duecast.ledger.simulate import simulate_book
 from duecast.streams.kafka import Topics
 from duecast.training.train import train_model
 
-PROBE_SECONDS, TRAINING_USERS = 10, 2000
+PROBE_SECONDS, TRAINING_USERS = 12, 2000
+REASON_ROUNDS = 3  # in turn, because a shared machine's speed drifts
 
 
 def main(out: Path = Path("build/bench.json"), users: int = 100_000) -> None:
@@ -61,9 +62,9 @@ def compare(stack: Stack, work: Path, ledger: pl.DataFrame) -> dict:
             rates[workers] = probe(trial, servers, events)["events_per_second"]
         best = replace(first, name=system, workers=max(rates, key=rates.get))
         if system == "duecast":
-            for name in ("duecast", *VARIANTS):
-                variant = replace(best, system=name, name=f"{name}_probe")
-                figures[f"{name}_probe"] = probe(variant, servers, events)
+            for turn, name in enumerate(["duecast", "no_reasons"] * REASON_ROUNDS + ["avro_out"]):
+                variant = replace(best, system=name, name=f"{name}_turn_{turn}")
+                figures.setdefault(f"{name}_probes", []).append(probe(variant, servers, events))
             plain = replace(first, system="plain", name="plain")
             figures["plain_faust"] = probe(plain, servers, events)
 

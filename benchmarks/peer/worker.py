@@ -53,6 +53,7 @@ def main(broker: str, prefix: str, group: str, model: str, state_folder: str) ->
         auto_offset_reset="earliest",
         state_dir=state_folder,
         commit_interval=60,  # as duecast under a backlog
+        consumer_poll_timeout=0.01,  # its default of a second would be most of its latency
         loglevel="WARNING",
         consumer_extra_config={"fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100},
         producer_extra_config={"linger.ms": 5, "compression.type": "lz4"},

@@ -78,7 +78,7 @@ class FeedForward(nn.Module):
         self.down = nn.Linear(2 * config.width, config.width)
 
     def forward(self, x: Tensor) -> Tensor:
-        change: Tensor = self.down(self.dropout(functional.silu(self.up(x))))
+        change: Tensor = self.down(self.dropout(functional.silu(self.up(x), inplace=True)))
         return change.add_(x)
 
 
@@ -108,9 +108,9 @@ class Layer(nn.Module):
         # Softmax, which torch does slowly on short rows. It has one more logit, of 0, that stands
         # for "nothing here", so an empty or unlike history is fine.
         weights = logits.clamp_(-60, 60).exp_()
-        read = torch.bmm(weights, values) / (weights.sum(2, keepdim=True) + 1)
+        read = torch.bmm(weights, values).div_(weights.sum(2, keepdim=True) + 1)
         read = read.view(batch, count, -1).to(targets.dtype)
-        updated: Tensor = self.feed_forward(targets + self.mix(read))
+        updated: Tensor = self.feed_forward(self.mix(read).add_(targets))
         return updated
 
 

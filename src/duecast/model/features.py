@@ -74,7 +74,7 @@ class FullFeatures(nn.Module):
         past_due, days = (now.floor() - due_day) * is_open, delay.clamp(-30, 30)
         terms, since_settled = due_day - created.floor(), (now - settled) * is_settled
         sizes = [amount, terms, delay, -delay, past_due, -past_due, since_settled, now - created]
-        logs = (torch.stack(sizes).clamp(min=0) + 1).log()
+        logs = torch.stack(sizes).clamp_(min=0).add_(1).log_()
         plain = torch.stack([utilization, is_open, days, delay.clamp(0, 1), delay.clamp(3, 6)])
         usual_days = (days * visible).sum(1, keepdim=True) / (in_window + 0.5)
 

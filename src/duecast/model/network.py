@@ -36,9 +36,9 @@ class DelayModel(nn.Module):
         self, tokens: Tensor, lengths: Tensor, context: Tensor, candidates: Tensor
     ) -> Tensor:
         features = self.features(tokens, lengths, context, candidates)
-        history = functional.silu(self.history(features.history))
-        asked = self.candidate(features.candidates) + self.context(features.context)
-        history = history + functional.silu(self.history_mix(history))
+        history = functional.silu(self.history(features.history), inplace=True)
+        asked = self.candidate(features.candidates).add_(self.context(features.context))
+        history = functional.silu(self.history_mix(history), inplace=True).add_(history)
         states: Tensor = self.encoder(history, self.candidate_mix(asked), features)
         return states
 
