@@ -1,6 +1,8 @@
 """How fast a backlog drains, what it costs, and latency under open-loop load."""
 
+import gc
 import random
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -110,12 +112,21 @@ def latency(trial: Trial, events: Callable[[datetime, int], Iterable[Event]], ra
     """From each event's scheduled time to its score's arrival, so a stall counts in full."""
     settings, count = trial.settings, rate * (LATENCY_SECONDS + WARM_UP_SECONDS)
     codec, topics = Codec(settings), Topics(settings)
-    start = datetime.now(UTC) + timedelta(seconds=2 + count * 60e-6)  # time to encode them
-    due = deque()
-    for event in events(start, count):
-        topic = TRANSACTIONS if isinstance(event, Transaction) else REPAYMENTS
-        [value] = codec.encode(topic, [event])
-        due.append((event.at.timestamp(), topics.name(topic), value, event.user_id))
+
+    def encoded(start: datetime, count: int) -> deque:
+        records = deque()
+        for event in events(start, count):
+            topic = TRANSACTIONS if isinstance(event, Transaction) else REPAYMENTS
+            [value] = codec.encode(topic, [event])
+            records.append((event.at.timestamp(), topics.name(topic), value, event.user_id))
+        return records
+
+    # Events hold their own time, so the start is fixed before they are encoded.
+    began = datetime.now(UTC)
+    encoded(began, count // 50)
+    start = datetime.now(UTC) + (datetime.now(UTC) - began) * 75 + timedelta(seconds=2)
+    due = encoded(start, count)
+    gc.freeze()  # or walking them would stall the load
 
     client = {"bootstrap.servers": settings.kafka_servers, "socket.nagle.disable": True}
     producer = Producer(client | {"partitioner": "murmur2_random", "linger.ms": 1})
@@ -125,6 +136,8 @@ def latency(trial: Trial, events: Callable[[datetime, int], Iterable[Event]], ra
         ends = topics.end_offsets([(topics.name(SCORES), p) for p in range(settings.partitions)])
         reader.assign([TopicPartition(*at, end) for at, end in ends.items()])
         deadline = start.timestamp() + count / rate + 60
+        if time.time() > start.timestamp():
+            print("the load starts late, which adds to the latency", file=sys.stderr)
         while len(received) < count and (now := time.time()) < deadline:
             while due and due[0][0] <= now:
                 producer.produce(*due.popleft()[1:])

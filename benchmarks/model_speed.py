@@ -23,7 +23,6 @@ from duecast.ledger.simulate import simulate_book
 
 TIMED_SECONDS = 0.5
 BATCH_SIZES = {"cpu": (1, 5, 64, 512), "cuda": (1, 5, 64, 512, 4096, 16_384)}
-HALF = {"cpu": torch.bfloat16, "cuda": torch.float16}
 
 
 def simulated_views() -> list[View]:
@@ -75,7 +74,7 @@ def main(folder: Path) -> None:
         errors = scores(eager, sample, "cpu", nodes) - exact
         print(f"{nodes} nodes against 64, in points: {describe(errors)}")
     for device in ["cpu"] + ["cuda"] * torch.cuda.is_available():
-        for dtype in (torch.float32, HALF[device]):
+        for dtype in (torch.float32, torch.float16, torch.bfloat16):
             model = load_script(export_script(eager, dtype), device)
             errors = scores(model, sample, device, len(CURVE_NODES)) - reference
             print(f"{device} {dtype} against float32 on the CPU, in points: {describe(errors)}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -23,7 +24,7 @@ from duecast.streams.kafka import Topics
 from duecast.training.train import train_model
 
 PROBE_SECONDS, TRAINING_USERS = 12, 2000
-REASON_ROUNDS = 3  # in turn, because a shared machine's speed drifts
+ROUNDS = 3  # of short probes in turn, which a shared machine's drifting speed sways least
 
 
 def main(out: Path = Path("build/bench.json"), users: int = 100_000) -> None:
@@ -49,33 +50,34 @@ def compare(stack: Stack, work: Path, ledger: pl.DataFrame) -> dict:
     user_ids = ledger["user_id"].unique().sort().to_list()
     figures: dict = {"cores": os.cpu_count()}
 
+    best = {}
     for system in ("duecast", "peer"):
         # Topics of its own, so that one system's live events do not join the other's backlog.
-        first = Trial(system, f"{system}_probe_1", 1, f"{system}.", stack.ports, work)
+        first = Trial(system, system, 1, f"{system}.", stack.ports, work)
         Topics(first.settings).ensure()
         with Client(first.settings) as client:
             events = figures["events"] = client.send_all(ledger_events(ledger))
-
         rates = {}
         for workers in range(1, min(os.cpu_count() or 1, first.settings.partitions) + 1):
             trial = replace(first, name=f"{system}_probe_{workers}", workers=workers)
             rates[workers] = probe(trial, servers, events)["events_per_second"]
-        best = replace(first, name=system, workers=max(rates, key=rates.get))
-        if system == "duecast":
-            for turn, name in enumerate(["duecast", "no_reasons"] * REASON_ROUNDS + ["avro_out"]):
-                variant = replace(best, system=name, name=f"{name}_turn_{turn}")
-                figures.setdefault(f"{name}_probes", []).append(probe(variant, servers, events))
-            plain = replace(first, system="plain", name="plain")
-            figures["plain_faust"] = probe(plain, servers, events)
+        best[system] = replace(first, workers=max(rates, key=rates.get))
+        figures[system] = {"workers": best[system].workers, "rate_by_workers": rates}
 
-        progress = Progress(best)
-        with best.running() as pids:
-            result = report(best, drain(progress, {"workers": pids, **servers}, events))
-            result["latency"] = [
-                report(best, latency(best, partial(live_events, user_ids, rate), rate))
-                for rate in (1000, result["events_per_second"] // 2)
+    probes = figures["probes"] = defaultdict(list)
+    for turn, name in enumerate(["no_reasons", "duecast", "peer"] * ROUNDS + ["avro_out", "plain"]):
+        trial = replace(best.get(name, best["duecast"]), system=name, name=f"{name}_turn_{turn}")
+        trial.workers = 1 if name == "plain" else trial.workers
+        probes[name].append(probe(trial, servers, events))
+
+    for system, trial in best.items():
+        progress = Progress(trial)
+        with trial.running() as pids:
+            figures[system] |= report(trial, drain(progress, {"workers": pids, **servers}, events))
+            figures[system]["latency"] = [
+                report(trial, latency(trial, partial(live_events, user_ids, rate), rate))
+                for rate in (1000, figures[system]["events_per_second"] // 2)
             ]
-        figures[system] = {"workers": best.workers, "probes": rates, **result}
     return {
         "events_per_second": figures["duecast"]["events_per_second"],
         "peer_events_per_second": figures["peer"]["events_per_second"],
