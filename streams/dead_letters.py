@@ -1,6 +1,6 @@
 """Refused records: publishing them, stopping on a flood of them, and sending them back."""
 
-from collections import deque
+from bisect import bisect_right, insort
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from hashlib import blake2b
@@ -38,9 +38,9 @@ class DeadLetterQueue:
     def __init__(self, settings: Settings, codec: Codec, publisher: KafkaPublisher) -> None:
         self._settings, self._codec, self._publisher = settings, codec, publisher
         self.records_seen = 0
-        self._refused_at_record: deque[int] = deque()
+        self._refused_at_record: list[int] = []
 
-    def refuse(self, message: Message, reason: str) -> None:
+    def refuse(self, message: Message, reason: str, records_ago: int = 0) -> None:
         topic = str(message.topic()).removeprefix(self._settings.topic_prefix)
         partition, offset = message.partition() or 0, message.offset() or 0
         key, value = message.key(), message.value()
@@ -58,17 +58,16 @@ class DeadLetterQueue:
         [encoded] = self._codec.encode(DEAD_LETTERS, [letter])
         self._publisher.send(DEAD_LETTERS, [(letter.key, encoded)])
         metrics.DEAD_LETTERS.inc()
-        self._stop_on_flood(letter)
+        self._stop_on_flood(letter, self.records_seen - records_ago)
 
-    def _stop_on_flood(self, letter: DeadLetter) -> None:
+    def _stop_on_flood(self, letter: DeadLetter, record_number: int) -> None:
         recent = self._refused_at_record
-        recent.append(self.records_seen)
-        while recent[0] <= self.records_seen - FLOOD_WINDOW_RECORDS:
-            recent.popleft()
-        if len(recent) > self._settings.max_dead_letters:
+        del recent[: bisect_right(recent, record_number - FLOOD_WINDOW_RECORDS)]
+        insort(recent, record_number)
+        if (count := bisect_right(recent, record_number)) > self._settings.max_dead_letters:
             self._publisher.confirm()  # so that they can be looked at
             raise DuecastError(
-                f"stopping: {len(recent):,} of the last {FLOOD_WINDOW_RECORDS:,} records were "
+                f"stopping: {count:,} of the last {FLOOD_WINDOW_RECORDS:,} records were "
                 f"refused, the last on {letter.topic} because {letter.reason}. Fix the producer, "
                 "or raise DUECAST_MAX_DEAD_LETTERS to let them pass"
             )

@@ -13,7 +13,8 @@ QUIET_ACCOUNTS, BACKLOG_EVENTS = 100, 4096
 class Pace:
     def __init__(self) -> None:
         self.in_backlog = False  # from a large batch until all is read
-        self._batch_at, self._checkpoint_at = 0.0, time.monotonic()
+        self._batch_at = 0.0
+        self._started_at = self._checkpoint_at = time.monotonic()
 
     def note_batch(self, events: int) -> None:
         self.in_backlog |= events >= BACKLOG_EVENTS
@@ -25,7 +26,10 @@ class Pace:
     def checkpoint_is_due(self, changed_accounts: int) -> bool:
         now, interval = time.monotonic(), QUIET_SECONDS
         if self.in_backlog:
-            interval = BACKLOG_SECONDS
+            # Sooner at first, so that a worker whose servers keep failing still gets ahead.
+            interval = min(
+                BUSY_SECONDS + 5 * (self._checkpoint_at - self._started_at), BACKLOG_SECONDS
+            )
         elif changed_accounts > QUIET_ACCOUNTS and now - self._batch_at < QUIET_SECONDS:
             interval = BUSY_SECONDS
         return now - self._checkpoint_at >= interval

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import structlog
@@ -89,14 +90,7 @@ class Session:
         engine, inbox = self._engine, self._inbox
         engine.fraud = self._fraud.scorer()
         if batch:
-            runs = [
-                Run(p, [entry.event for entry in entries], not inbox.merges[p].repayments.idle)
-                for p, entries in batch.items()
-            ]
-            for run, position, reason in engine.process(runs, self._today()):
-                inbox.dead_letters.refuse(batch[runs[run].partition][position].message, reason)
-            self._measure(batch)
-            self._pace.note_batch(sum(map(len, batch.values())))
+            self._score(batch)
         if reports := inbox.take_reports():
             engine.note_reports(reports)
         while inbox.erased_users:
@@ -141,6 +135,19 @@ class Session:
     def close(self) -> None:
         self._open = self._health.ready = False
         self._resources.close()
+
+    def _score(self, batch: Batch) -> None:
+        runs = [
+            Run(p, [entry.event for entry in entries], not self._inbox.merges[p].repayments.idle)
+            for p, entries in batch.items()
+        ]
+        entries = [entry for entries in batch.values() for entry in entries]
+        starts = [0, *accumulate(map(len, batch.values()))]
+        for run, position, reason in self._engine.process(runs, self._today()):
+            index = starts[run] + position
+            self._inbox.dead_letters.refuse(entries[index].message, reason, len(entries) - index)
+        self._measure(entries)
+        self._pace.note_batch(len(entries))
 
     def _reset(self) -> None:
         self._engine = Engine(
@@ -220,9 +227,8 @@ class Session:
             log.info("scored", events=self._events_since_log, lag=lag)
             self._events_since_log = 0
 
-    def _measure(self, batch: Batch) -> None:
+    def _measure(self, entries: list[Entry]) -> None:
         engine, now = self._engine, time.time()
-        entries = [entry for entries in batch.values() for entry in entries]
         self._events_since_log += len(entries)
         metrics.EVENTS.inc(len(entries))
         metrics.BATCH_RECORDS.observe(len(entries))

@@ -1,0 +1,22 @@
+from types import SimpleNamespace
+
+import pytest
+
+from duecast.streams import pace
+
+
+@pytest.mark.parametrize(
+    ("events", "changed", "seconds"),
+    [(1, 1, [*range(1, 161)]), (9, 5000, [*range(5, 161, 5)]), (5000, 5000, [5, 35, 95, 155])],
+    ids=["quiet", "busy", "backlog"],
+)
+def test_checkpoints_thin_out_with_the_load(monkeypatch, events, changed, seconds):
+    now, taken = 0, []
+    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: now))
+    paced = pace.Pace()
+    for now in range(1, 161):
+        paced.note_batch(events)
+        if paced.checkpoint_is_due(changed):
+            paced.note_checkpoint()
+            taken.append(now)
+    assert taken == seconds
