@@ -53,6 +53,9 @@ def load_script(script: bytes, device: str = "cpu") -> nn.Module:
 def one_thread() -> Iterator[None]:
     """A model this small gains little from more, and they spin when a core is busy."""
     threads = torch.get_num_threads()
+    if threads == 1:  # each change rebuilds a thread pool
+        yield
+        return
     torch.set_num_threads(1)
     try:
         yield

@@ -62,7 +62,7 @@ class Settings(BaseSettings):
     stall_seconds: PositiveFloat = 120
     batch_records: PositiveInt = 4096
     buffer_megabytes: PositiveInt = 128
-    cache_megabytes: PositiveInt = 768
+    cache_megabytes: PositiveInt = 640
     max_dead_letters: PositiveInt = 1000
 
     @cached_property

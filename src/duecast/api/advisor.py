@@ -131,9 +131,10 @@ class _OneModel:
 def open_advisor(settings: Settings, store: Path | None, model: Path | None) -> Iterator[Advisor]:
     calendar, priors = Calendar(settings.zone), settings.priors
     if store and model:
-        with closing(SqliteReader(store)) as accounts:
-            from duecast.inference.local import LocalPredictor
+        from duecast.inference.export import one_thread
+        from duecast.inference.local import LocalPredictor
 
+        with closing(SqliteReader(store)) as accounts, one_thread():  # once, not for each request
             yield Advisor(accounts, LocalPredictor(model), calendar, priors)
     elif store or model:
         raise DuecastError("give --store and --model together, or neither for the real servers")

@@ -60,6 +60,7 @@ class AccountCache:
         self._saving = {}
 
     def _weigh(self, account: Account, blob: bytes) -> None:
-        weight = 3000 + 2 * len(blob) + 1000 * len(account.book.debts)  # a little over the truth
+        # A little over the truth. A new account is about to get its first debt.
+        weight = 3000 + 2 * len(blob) + 1000 * (len(account.book.debts) or not blob)
         self._total_bytes += weight - account.weight_bytes
         account.weight_bytes = weight
