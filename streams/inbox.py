@@ -19,6 +19,7 @@ from duecast.streams.dead_letters import DeadLetterQueue
 from duecast.streams.kafka import Position, is_end, make_client
 from duecast.streams.merge import Entry, Lane, Merge
 from duecast.streams.publisher import KafkaPublisher
+from duecast.streams.turns import Turns
 
 ERASED_HEADER = ("duecast-erased", b"1")
 IDLE_POLL_SECONDS = 0.1
@@ -49,6 +50,7 @@ class Inbox:
         self.assigned = False
         self._rebalanced = False
         self._paused: set[Position] = set()
+        self._turns = Turns()
         self._topics = {settings.topic_prefix + t: t for t in INPUTS}
         self._consumer = make_client(
             Consumer,
@@ -80,13 +82,17 @@ class Inbox:
             on_lost=lambda *_: self._revoke(in_time=False),
         )
 
-    def take(self, limit: int) -> dict[int, list[Entry]]:
+    def take(self, limit: int, in_turns: bool) -> dict[int, list[Entry]]:
         """A batch, by partition. It grows with the backlog."""
-        self._read_ahead()
+        self._read_ahead(in_turns)
         batch, self._rebalanced = self._merged(limit), False
-        if not batch and (first := self._consumer.poll(IDLE_POLL_SECONDS)) is not None:
+        if batch:
+            return batch
+        if self._paused:  # nobody waits for a partition that gives nothing
+            self._limit_fetching(in_turns=False)
+        if (first := self._consumer.poll(IDLE_POLL_SECONDS)) is not None:
             self._file([first])
-            self._read_ahead()
+            self._read_ahead(in_turns)
             batch = self._merged(limit)
         return batch
 
@@ -125,10 +131,10 @@ class Inbox:
                 self.merges[partition] = self.merges.pop(partition)
         return batch
 
-    def _read_ahead(self) -> None:
+    def _read_ahead(self, in_turns: bool) -> None:
         """Take all that the client holds, until the lanes are full."""
         while True:
-            has_room, self._rebalanced = self._limit_memory(), False
+            has_room, self._rebalanced = self._limit_fetching(in_turns), False
             messages = self._consumer.consume(MESSAGES_AT_ONCE, 0)
             self._file(messages)
             if len(messages) < MESSAGES_AT_ONCE or not has_room:
@@ -150,7 +156,8 @@ class Inbox:
             lane.fetched_to = (some[-1].offset() or 0) + (not at_marker)
             # The marker only comes with a later fetch that finds nothing new.
             _, end = self._consumer.get_watermark_offsets(TopicPartition(*at), cached=True)
-            lane.at_end = at_marker or lane.fetched_to == end
+            lane.unfetched = 0 if at_marker else end - lane.fetched_to
+            lane.at_end = not lane.unfetched
 
     def _decode(self, topic: str, partition: int, messages: list[Message]) -> list[Entry]:
         entries, latest = [], datetime.now(UTC) + FUTURE_TOLERANCE
@@ -177,8 +184,8 @@ class Inbox:
         else:
             self.dead_letters.refuse(message, reason)
 
-    def _limit_memory(self) -> bool:
-        """Stop fetching for lanes that are far ahead. Returns whether there is ample room."""
+    def _limit_fetching(self, in_turns: bool) -> bool:
+        """Pause lanes that are far ahead or await their turn. Returns whether room is ample."""
         budget = self._settings.buffer_megabytes << 20
         share = budget / max(len(self.lanes), 1)
         lanes = self.lanes.items()
@@ -186,6 +193,8 @@ class Inbox:
         held = sum(lane.size for _, lane in lanes)
         if held > budget:
             pause |= {at for at, lane in lanes if lane.size > share}
+        if in_turns:
+            pause |= self._turns.waiting(self.lanes, time.monotonic())
         self._set_paused(pause)
         return held < 0.75 * budget
 

@@ -36,6 +36,7 @@ class Lane:
         self.undecoded: deque[Any] = deque()
         self.size = 0  # of the undecoded
         self.fetched_to: int | None = None
+        self.unfetched = 0  # as of the last fetch
         self.at_end = False
 
     @property

@@ -83,7 +83,8 @@ class Session:
 
     def next_batch(self) -> Batch:
         with kafka_outages(self._settings):
-            return self._inbox.take(self._engine.appetite)
+            # The fraud budget needs all partitions to move through time together.
+            return self._inbox.take(self._engine.appetite, in_turns=not self._engine.fraud)
 
     def process(self, batch: Batch) -> None:
         """Score a batch and publish; every so often confirm, save and commit."""
@@ -103,9 +104,11 @@ class Session:
         if self._pace.in_backlog and inbox.idle:
             self._pace.in_backlog = False
         if batch and not (self._pace.in_backlog or self._replay):
+            # A little of the checkpoint's work at a time stalls nobody.
             self._store.go_gently()
-            gc.collect(0)  # the Cassandra driver leaves cycles; a little at a time stalls nobody
-        if not engine.saving and self._pace.checkpoint_is_due(len(engine.cache.changed)):
+            engine.cache.pack()
+            gc.collect(0)  # the Cassandra driver leaves cycles
+        if not engine.saving and self._pace.checkpoint_is_due(engine.cache.unsaved_count):
             self._checkpoint()
         self._commit()
 

@@ -15,6 +15,9 @@ from duecast.deploy.stack.options import HOST, Credentials
 from duecast.deploy.stack.server import JVM_OPTIONS, Server
 
 FACTORY_LOGIN = Credentials("cassandra", "cassandra")
+# After each request its threads poll for more work in 10 µs sleeps, and each waking would push a
+# worker off a shared core. Coarser timers and batch scheduling prevent that, where Linux lets us.
+QUIETLY = 'echo 1000000 > /proc/$$/timerslack_ns; chrt --batch --pid 0 $$; exec "$@"'
 
 
 class Cassandra(Server):
@@ -42,7 +45,7 @@ class Cassandra(Server):
         libraries = jars("cassandra")
         shutil.copyfile(Path(__file__).with_name("logback.xml"), self.folder / "logback.xml")
         return [
-            java(),
+            *("sh", "-c", QUIETLY, "cassandra", java()),
             *JVM_OPTIONS,
             f"@{Path(__file__).with_suffix('.options')}",
             f"-javaagent:{next(libraries.glob('jamm-*.jar'))}",

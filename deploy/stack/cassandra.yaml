@@ -12,6 +12,9 @@ paxos_variant: v2
 commitlog_sync: batch
 commitlog_total_space: 1024MiB
 
+# An account is one row of a wide partition, so a read should decode little around it.
+column_index_size: 4KiB
+
 auto_snapshot: false
 key_cache_size: 16MiB
 counter_cache_size: 0MiB

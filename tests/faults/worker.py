@@ -42,6 +42,8 @@ class Worker:
                 waits = partition not in unread and engine.clocks[partition].waits_for(today)
                 if waits and (drained or not world.replay):
                     engine.advance(partition, today)
+            if rng.random() < 0.3:
+                engine.cache.pack()
             if not engine.saving and rng.random() < world.checkpoint_chance:
                 self._checkpoint(engine, offsets)
         self._checkpoint(engine, offsets)

@@ -103,6 +103,10 @@ class Account:
         """Grows with every event and day. Neither depends on how events were batched."""
         return self.record.event_count * 100_000 + self.record.day
 
+    @property
+    def overgrown(self) -> bool:
+        return self.record.recent.count >= 2 * RECENT_EVENTS
+
     def recent_events(self) -> dict[tuple[int, str], Event]:
         return unpack_events(self.user_id, self.record.recent)
 
@@ -152,9 +156,9 @@ class Account:
 
     def compact(self) -> None:
         """Archive all but the newest events, once there are enough of them."""
-        record = self.record
-        if record.recent.count < 2 * RECENT_EVENTS:
+        if not self.overgrown:
             return
+        record = self.record
         events = sorted(self.recent_events().values(), key=_order)
         old, kept = events[:-RECENT_EVENTS], events[-RECENT_EVENTS:]
         base = self._base()

@@ -14,13 +14,20 @@ class AccountCache:
         self._store, self._calendar, self._budget_bytes = store, calendar, budget_bytes
         self.accounts: dict[str, Account] = {}
         self.changed: dict[str, int] = {}  # user to partition
-        self._saving: dict[str, int] = {}  # a reload of these could be stale
+        self._packed: dict[str, tuple[int, bytes]] = {}  # changed, and already in stored form
+        self._with_chunks: set[str] = set()  # of the packed, those with chunks to save
+        self._saving: dict[str, None] = {}  # a reload of these could be stale
         self._by_age: OrderedDict[str, None] = OrderedDict()  # least recently saved first
         self._total_bytes = 0
 
     @property
     def overfull(self) -> bool:
         return self._total_bytes > self._budget_bytes
+
+    @property
+    def unsaved_count(self) -> int:
+        """Of accounts. One that changed again after packing counts twice."""
+        return len(self.changed) + len(self._packed)
 
     def load(self, user_ids: Iterable[str]) -> None:
         missing = set(user_ids).difference(self.accounts)
@@ -33,6 +40,7 @@ class AccountCache:
 
     def drop(self, user_id: str) -> None:
         self.changed.pop(user_id, None)
+        self._packed.pop(user_id, None)
         if account := self.accounts.pop(user_id, None):
             self._total_bytes -= account.weight_bytes
 
@@ -40,18 +48,29 @@ class AccountCache:
         """Make room by dropping accounts that the store has in full."""
         while self.overfull and self._by_age:
             user_id, _ = self._by_age.popitem(last=False)
-            if user_id not in self.changed and user_id not in self._saving:
+            if not (user_id in self.changed or user_id in self._packed or user_id in self._saving):
                 self.drop(user_id)
 
-    def take_changes(self, by_partition: Mapping[int, Changes]) -> None:
+    def pack(self) -> None:
+        """Do the bulk of `take_changes` ahead of it. Call it between batches only."""
         for user_id, partition in self.changed.items():
-            account, changes = self.accounts[user_id], by_partition[partition]
-            blob = changes.accounts[account.user_id] = to_stored(account.record)
-            while account.new_chunks:
-                chunk_id, chunk = account.new_chunks.popitem()
-                changes.chunks[user_id, chunk_id] = to_stored(chunk)
+            account = self.accounts[user_id]
+            blob = to_stored(account.record)
+            self._packed[user_id] = partition, blob
             self._weigh(account, blob)
-        self._saving, self.changed = self.changed, {}
+            if account.new_chunks:
+                self._with_chunks.add(user_id)
+        self.changed.clear()
+
+    def take_changes(self, by_partition: Mapping[int, Changes]) -> None:
+        self.pack()
+        for user_id, (partition, blob) in self._packed.items():
+            changes = by_partition[partition]
+            changes.accounts[user_id] = blob
+            while user_id in self._with_chunks and (chunks := self.accounts[user_id].new_chunks):
+                chunk_id, chunk = chunks.popitem()
+                changes.chunks[user_id, chunk_id] = to_stored(chunk)
+        self._saving, self._packed, self._with_chunks = dict.fromkeys(self._packed), {}, set()
 
     def mark_saved(self) -> None:
         for user_id in self._saving:

@@ -72,6 +72,7 @@ class Engine:
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
         self._steps: list[Step] = []
         self._views: list[View] = []
+        self._overgrown: set[Account] = set()  # to compact once their forecasts are kept
         self._archives: dict[str, Archive] = {}
         self._unsaved_steps = 0
         self._saving: Future[None] | None = None
@@ -95,7 +96,12 @@ class Engine:
             for position, event in enumerate(run.events)
         ]
         if self._may_reorder:
-            turns.sort(key=itemgetter(0))
+            by_user = defaultdict(list)
+            for turn in turns:
+                by_user[turn[0]].append(turn)
+            turns = [
+                turn for user in sorted(by_user, key=self._store.shard) for turn in by_user[user]
+            ]
         for start in range(0, len(turns), self._settings.batch_records):
             batch = turns[start : start + self._settings.batch_records]
             with self._timed("load"):
@@ -143,17 +149,14 @@ class Engine:
         self.wait_until_saved()
         with self._timed("confirm"):
             self._publisher.confirm()
-        busy = set(self.cache.changed.values())
-        changes = {
-            partition: clock.take_changes()
-            for partition, clock in self.clocks.items()
-            if partition in busy or clock.changed
-        }
-        self.cache.take_changes(changes)
+        clock_moved = {partition for partition, clock in self.clocks.items() if clock.changed}
+        by_partition = {partition: clock.take_changes() for partition, clock in self.clocks.items()}
+        self.cache.take_changes(by_partition)
+        changes = [each for p, each in by_partition.items() if each.accounts or p in clock_moved]
         self._unsaved_steps = 0
 
         def save_and_commit() -> None:
-            self._store.save(list(changes.values()))
+            self._store.save(changes)
             commit()
 
         if self._saver:
@@ -246,6 +249,8 @@ class Engine:
                 clock.held.add(account.user_id)
         record.wake_day = wake_day
         clock.set_alarm(account)
+        if account.overgrown:
+            self._overgrown.add(account)
 
         drawn_view_index = len(views)
         if added.view:
@@ -270,7 +275,7 @@ class Engine:
             if alarm_day in clock.stored_days:
                 self.wait_until_saved()
                 users |= self._store.alarms(partition, alarm_day)
-            ordered = sorted(users)
+            ordered = sorted(sorted(users), key=self._store.shard)
             for start in range(0, len(ordered), size):
                 self.cache.load(ordered[start : start + size])
                 for user_id in ordered[start : start + size]:
@@ -300,17 +305,17 @@ class Engine:
                 with self._timed("fraud"):
                     verdicts = self.fraud.verdicts()
             limits, in_turn = self._settings.warnings, iter(verdicts)
-            for start in range(0, len(steps), STEPS_AT_ONCE):
+            self._unsaved_steps += len(steps)
+            while steps:
                 with self._timed("decide"):
-                    some = steps[start : start + STEPS_AT_ONCE]
-                    outputs = decide(some, estimates, limits, shadows, in_turn)
+                    outputs = decide(steps[:STEPS_AT_ONCE], estimates, limits, shadows, in_turn)
+                    del steps[:STEPS_AT_ONCE]
                 with self._timed("publish"):
                     for topic, records in outputs.items():
                         self._publisher.publish(topic, records)
-            for step in steps:
-                step.account.compact()
+        while self._overgrown:
+            self._overgrown.pop().compact()
         self._archives = {}
-        self._unsaved_steps += len(steps)
         self.cache.evict()
         if self.cache.overfull:  # with unsaved accounts alone
             self.wait_until_saved()

@@ -76,6 +76,9 @@ class Store(Protocol):
     def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
         """The stored accounts of those users who have one."""
 
+    def shard(self, user_id: str) -> int:
+        """Users of one shard are the cheapest to load together."""
+
     def load_chunks(self, user_id: str) -> dict[bytes, bytes]: ...
 
     def alarm_days(self, partition: int) -> set[int]: ...

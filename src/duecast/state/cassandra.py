@@ -92,7 +92,7 @@ class CassandraStore:
     def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
         by_shard = defaultdict(list)
         for user_id in user_ids:
-            by_shard[self._shard(user_id)].append(user_id)
+            by_shard[self.shard(user_id)].append(user_id)
         select = self._prepared(
             "SELECT user_id, state FROM accounts WHERE shard = ? AND user_id IN ?"
         )
@@ -103,6 +103,9 @@ class CassandraStore:
                 for start in range(0, len(users), ROWS_PER_READ)
             )
         )
+
+    def shard(self, user_id: str) -> int:
+        return murmur2(user_id.encode(), self._shard_count)
 
     def load_chunks(self, user_id: str) -> dict[bytes, bytes]:
         return dict(self.query("SELECT chunk_id, events FROM chunks WHERE user_id = ?", user_id))
@@ -141,7 +144,7 @@ class CassandraStore:
         )
 
     def erase(self, user_id: str, marker: bytes) -> None:
-        self.query(_SAVE_ACCOUNT, self._shard(user_id), user_id, marker, FOREVER)
+        self.query(_SAVE_ACCOUNT, self.shard(user_id), user_id, marker, FOREVER)
         self.query("DELETE FROM chunks USING TIMESTAMP ? WHERE user_id = ?", FOREVER, user_id)
 
     def scan(self) -> Iterator[tuple[str, bytes]]:
@@ -188,9 +191,6 @@ class CassandraStore:
             )
         return int(stored)
 
-    def _shard(self, user_id: str) -> int:
-        return murmur2(user_id.encode(), self._shard_count)
-
     def _what_accounts_need(self, changes: Changes, stamp: int) -> Iterator[Request]:
         partition = changes.claim.partition
         for (user_id, chunk_id), events in changes.chunks.items():
@@ -206,7 +206,7 @@ class CassandraStore:
     def _accounts(self, changes: Changes, stamp: int) -> Iterator[Request]:
         by_shard = defaultdict(list)
         for user_id, state in changes.accounts.items():
-            shard = self._shard(user_id)
+            shard = self.shard(user_id)
             by_shard[shard].append((shard, user_id, state, stamp))
         for rows in by_shard.values():
             start = size = 0

@@ -36,6 +36,9 @@ class SqliteStore:
         query = "SELECT user_id, state FROM accounts WHERE user_id = ?"
         return dict(row for user_id in user_ids for row in self._db.execute(query, (user_id,)))
 
+    def shard(self, user_id: str) -> int:
+        return 0
+
     def load_chunks(self, user_id: str) -> dict[bytes, bytes]:
         query = "SELECT chunk_id, events FROM chunks WHERE user_id = ?"
         return dict(self._db.execute(query, (user_id,)))
