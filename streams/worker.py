@@ -6,6 +6,7 @@ import gc
 import signal
 import socket
 import sys
+import time
 from collections.abc import AsyncIterable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,6 +24,7 @@ from duecast.streams import metrics
 from duecast.streams.session import Batch, Session
 
 RETRY_SECONDS = 1.0
+TURN_SECONDS = 0.1  # a change of thread costs as much as scoring ten events
 Result = TypeVar("Result")
 
 log = structlog.get_logger()
@@ -92,12 +94,18 @@ class Worker:
                 following.set_exception(error)
 
     def _turn(self, session: Session, batch: Batch) -> Batch | None:
-        """Process a batch and take the next, in one change of thread. None: it is time to stop."""
-        session.process(batch)
-        if self._drain and not batch and session.drained():
-            log.info("drained")
-            return None
-        return None if self._stopping.is_set() else session.next_batch()
+        """Process a batch and those close behind it. Returns the next, or None to stop."""
+        ends_at = time.monotonic() + TURN_SECONDS
+        while True:
+            session.process(batch)
+            if self._drain and not batch and session.drained():
+                log.info("drained")
+                return None
+            if self._stopping.is_set():
+                return None
+            batch = session.next_batch()
+            if time.monotonic() >= ends_at:
+                return batch
 
     def _connect(self) -> Session:
         return Session(self._settings, self._health, self._replay)

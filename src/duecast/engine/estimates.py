@@ -28,6 +28,7 @@ from duecast.engine.together import predict_together
 from duecast.errors import DuecastError
 
 VIEWS_PER_CALL = 512  # small enough to pad little and stay in the processor's cache
+DECIMALS = 7  # further digits are float32's noise, and would fill Kafka with what cannot compress
 MEAN_DAYS, P_LATE_30 = OUTPUT_COLUMNS.index("mean_days"), OUTPUT_COLUMNS.index("p_late_30")
 
 Item = TypeVar("Item")
@@ -73,14 +74,14 @@ def estimate(predictor: Predictor, views: Sequence[View], reasons: bool = False)
         for table, (inputs, history_rows, overdue_rows) in zip(tables, supposed, strict=False):
             if len(inputs.tokens):
                 risks = next(answers)[:, :, MEAN_DAYS] @ counterfactuals.WEIGHTS / MAX_DELAY_DAYS
-                table[history_rows, -2], table[overdue_rows, -1] = np.split(
-                    risks, [len(history_rows)]
-                )
+                table[history_rows, -2] = risks[: len(history_rows)]
+                table[overdue_rows, -1] = risks[len(history_rows) :]
         return tables
 
     lengths = [len(tokens) for tokens, _ in views]
     table = in_batches_by_length(views, lengths, stack_views, predict)
-    drawn, outlooks = np.split(table, [len(OUTPUT_COLUMNS)], axis=1)
+    table = table.astype(np.float64).round(DECIMALS)
+    drawn, outlooks = table[:, : len(OUTPUT_COLUMNS)], table[:, len(OUTPUT_COLUMNS) :]
     return Estimates(outlooks.tolist(), drawn.tolist(), predictor.model_version)
 
 

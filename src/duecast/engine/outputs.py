@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
-from hashlib import blake2b
+from hashlib import blake2s
 from typing import Any, Literal
 
 import msgspec
@@ -113,7 +113,7 @@ def as_outputs(records: Sequence[Any]) -> list[Output]:
 
 def output_id(*parts: str) -> str:
     """Made of what the output is about, so it is the same on every redelivery."""
-    return blake2b("\0".join(parts).encode(), digest_size=16).hexdigest()
+    return blake2s("\0".join(parts).encode(), digest_size=16).hexdigest()
 
 
 def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) -> ScoreUpdate:
