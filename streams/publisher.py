@@ -13,7 +13,8 @@ from duecast.schemas.codec import Codec
 from duecast.streams.kafka import kafka_outages, make_client
 
 LINGER_MILLISECONDS = 1
-OUTCOME_LINGER_MILLISECONDS = 250  # nobody waits for these, and each request costs the broker
+# For outcomes and backlogs, where nobody waits for one record. Each request costs the broker.
+BULK_LINGER_MILLISECONDS = 250
 
 
 class Keyed(Protocol):
@@ -24,7 +25,13 @@ class KafkaPublisher:
     def __init__(self, settings: Settings, codec: Codec) -> None:
         self._settings, self._codec = settings, codec
         self._failures: list[KafkaError] = []
+        self._in_bulk = False
         self._producers = {LINGER_MILLISECONDS: self._connect(LINGER_MILLISECONDS)}
+
+    def send_in_bulk(self, wanted: bool) -> None:
+        if wanted != self._in_bulk:
+            self.confirm()  # or the other producer's records could overtake
+            self._in_bulk = wanted
 
     def publish(self, topic: str, records: Sequence[Keyed]) -> None:
         if records:
@@ -39,7 +46,8 @@ class KafkaPublisher:
         self, topic: str, pairs: Iterable[tuple[str | bytes | None, bytes | None]], **options: Any
     ) -> None:
         """Queue keys and values as they are. `options` go to `Producer.produce`."""
-        linger = OUTCOME_LINGER_MILLISECONDS if topic == OUTCOMES else LINGER_MILLISECONDS
+        in_bulk = self._in_bulk or topic == OUTCOMES
+        linger = BULK_LINGER_MILLISECONDS if in_bulk else LINGER_MILLISECONDS
         if linger not in self._producers:
             self._producers[linger] = self._connect(linger)
         name, producer = self._settings.topic_prefix + topic, self._producers[linger]

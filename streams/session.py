@@ -145,12 +145,13 @@ class Session:
             for p, entries in batch.items()
         ]
         entries = [entry for entries in batch.values() for entry in entries]
+        self._pace.note_batch(len(entries))
+        self._publisher.send_in_bulk(self._pace.in_backlog)
         starts = [0, *accumulate(map(len, batch.values()))]
         for run, position, reason in self._engine.process(runs, self._today()):
             index = starts[run] + position
             self._inbox.dead_letters.refuse(entries[index].message, reason, len(entries) - index)
         self._measure(entries)
-        self._pace.note_batch(len(entries))
 
     def _reset(self) -> None:
         self._engine = Engine(

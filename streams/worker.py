@@ -132,6 +132,8 @@ class Worker:
 
 def run_worker(settings: Settings, replay: bool, drain: bool) -> None:
     gc.set_threshold(2_000_000)  # a backstop: the session collects at better moments
+    # Once glibc has freed a block this large, it keeps smaller ones instead of mapping them anew.
+    bytes(30 << 20)
     sys.setswitchinterval(0.001)  # scoring must not wait long for the saving threads
 
     async def main() -> None:
