@@ -31,9 +31,11 @@ class Client:
     def send_all(self, events: Iterable[Input]) -> int:
         """Send a stream of any length. Returns how many events it held."""
         remaining, count = iter(events), 0
+        self._publisher.send_in_bulk(True)
         while some := list(islice(remaining, _EVENTS_PER_SEND)):
             self.send(*some)
             count += len(some)
+        self._publisher.send_in_bulk(False)
         return count
 
     def flush(self) -> None:

@@ -12,7 +12,7 @@ from duecast.core.score import Assessment
 from duecast.engine.engine import Engine, Run
 from duecast.engine.estimates import assess_books
 from duecast.engine.outputs import Output, OutputTopic, Published, as_outputs
-from duecast.engine.ports import Predictor, Store
+from duecast.engine.ports import Predictor, Publisher, Store
 from duecast.errors import DuecastError
 from duecast.state.sqlite import SqliteStore
 
@@ -38,13 +38,12 @@ class CallbackPublisher:
 def replay(
     events: Iterable[Event],
     predictor: Predictor,
-    receive: Receiver,
+    publisher: Publisher,
     settings: Settings,
     store: Store | None = None,
     until_day: int = 0,
 ) -> None:
     """Stream time-ordered events through the engine, as `worker --clock events` would."""
-    publisher = CallbackPublisher(receive)
     engine = Engine(store or SqliteStore(), predictor, publisher, settings, replay=True)
     engine.claim([0])
     for batch in _batches(events, settings.batch_records):

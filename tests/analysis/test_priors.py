@@ -10,7 +10,7 @@ from duecast.api.advisor import open_advisor
 from duecast.config import Settings
 from duecast.core.cohorts import Cohort, Priors
 from duecast.core.score import risk_of, score_of
-from duecast.embedded import final_scores, replay
+from duecast.embedded import CallbackPublisher, final_scores, replay
 from duecast.engine.answers import Draw
 from duecast.errors import DuecastError
 from duecast.state.sqlite import SqliteStore
@@ -96,7 +96,9 @@ def test_the_stream_the_batch_score_explain_and_what_if_agree(file, small_model,
         updates.extend(records if topic == "score-updated" else ())
 
     with closing(SqliteStore(tmp_path / "store")) as store:
-        replay(events, FormulaPredictor(), receive, settings, store, DAY_ZERO + 40)
+        replay(
+            events, FormulaPredictor(), CallbackPublisher(receive), settings, store, DAY_ZERO + 40
+        )
     expected = score_of(risk_of(450) + 0.1 * 10 / 180)
     [batch] = final_scores([events], FormulaPredictor(), DAY_ZERO + 40, settings)
     assert updates[-1]["score"] == batch.score == expected

@@ -7,7 +7,7 @@ from duecast.api.app import make_app
 from duecast.api.published import FILE_NAME, Published
 from duecast.api.stores import SqliteReader
 from duecast.config import Settings
-from duecast.embedded import replay
+from duecast.embedded import CallbackPublisher, replay
 from duecast.state.sqlite import SqliteStore
 from tests.support.engine import FormulaPredictor
 from tests.support.events import DAY_ZERO, UTC_CALENDAR, draw, repay
@@ -25,7 +25,7 @@ def stream(events, day, predictor=FORMULA, store=None, published=None):
             published.add(topic, records)
 
     ordered = sorted(events, key=lambda event: event.order)
-    replay(ordered, predictor, receive, Settings(), store, DAY_ZERO + day)
+    replay(ordered, predictor, CallbackPublisher(receive), Settings(), store, DAY_ZERO + day)
     return updates
 
 

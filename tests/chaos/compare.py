@@ -9,7 +9,7 @@ from operator import attrgetter, itemgetter
 from msgspec import convert
 
 from duecast.core.calendar import Calendar, date_of
-from duecast.embedded import replay
+from duecast.embedded import CallbackPublisher, replay
 from duecast.engine.export import load_account
 from duecast.inference.local import LocalPredictor
 from duecast.schemas import OUTCOMES, SCORES, WARNINGS
@@ -89,5 +89,12 @@ class _Updates:
 def _fault_free_run(events, model, settings, last_day):
     updates, store = _Updates(), SqliteStore()
     in_order = sorted(events, key=attrgetter("order"))
-    replay(in_order, LocalPredictor(model), updates.receive, settings, store, last_day)
+    replay(
+        in_order,
+        LocalPredictor(model),
+        CallbackPublisher(updates.receive),
+        settings,
+        store,
+        last_day,
+    )
     return updates, store

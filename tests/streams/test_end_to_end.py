@@ -9,7 +9,7 @@ import pytest
 
 from duecast.config import Settings
 from duecast.deploy.stack import java, kafka_classpath
-from duecast.embedded import replay
+from duecast.embedded import CallbackPublisher, replay
 from duecast.engine.export import full_history, load_account
 from duecast.inference.local import LocalPredictor
 from duecast.ledger.events import ledger_events
@@ -35,7 +35,13 @@ def test_a_ledger_through_the_servers_equals_the_embedded_engine(deployment, sma
     def keep(_, records):
         expected.update((record["id"], record) for record in records)
 
-    replay(ledger_events(ledger), LocalPredictor(small_model), keep, Settings(), embedded)
+    replay(
+        ledger_events(ledger),
+        LocalPredictor(small_model),
+        CallbackPublisher(keep),
+        Settings(),
+        embedded,
+    )
     lines = deployment.run("tail", "score-updated", "--drain").stdout.splitlines()
     updates = [json.loads(line) for line in lines]
     outcomes = deployment.read("retraining-outcomes")

@@ -25,7 +25,7 @@ def demo(
     from duecast.api.published import FILE_NAME, Published
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar
-    from duecast.embedded import replay
+    from duecast.embedded import CallbackPublisher, replay
     from duecast.inference.local import LocalPredictor
     from duecast.ledger.events import events_by_user, ledger_events
     from duecast.ledger.simulate import simulate_book
@@ -59,7 +59,8 @@ def demo(
         closing(SqliteStore(accounts)) as store,
         closing(Published(Calendar(settings.zone), out / FILE_NAME)) as published,
     ):
-        replay(ledger_events(ledger), LocalPredictor(out / "model"), receive, settings, store)
+        predictor = LocalPredictor(out / "model")
+        replay(ledger_events(ledger), predictor, CallbackPublisher(receive), settings, store)
 
     ranked = sorted(latest.values(), key=lambda update: -update["score"])
     scores = Table("User", "Score", "Status", "Open", "Main reason", title="Scores, best to worst")

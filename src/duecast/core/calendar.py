@@ -1,6 +1,7 @@
 """Calendar days in the lender's zone, numbered from 1970-01-01."""
 
 from datetime import UTC, date, datetime, time
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 SECONDS_PER_DAY = 86_400
@@ -22,7 +23,12 @@ class Calendar:
         return int(self.moment(at))
 
     def start(self, day: int) -> datetime:
-        return datetime.combine(date_of(day), time(), self.zone).astimezone(UTC)
+        return _start(day, self.zone)
+
+
+@lru_cache  # the daily clock asks once for each overdue user
+def _start(day: int, zone: ZoneInfo) -> datetime:
+    return datetime.combine(date_of(day), time(), zone).astimezone(UTC)
 
 
 def day_number(day: date) -> int:

@@ -1,6 +1,7 @@
 """Train before a cutoff, predict the rest of the ledger, and measure the result."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -55,13 +56,15 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
         train_model(events_by_user(ledger, cutoff), cutoff, calendar, folder, config, plan.seed)
         return LocalPredictor(folder)
 
-    predictor = train(plan.config, model_folder)
+    features = history_features(debts)
+    with ThreadPoolExecutor(1) as beside:  # training uses one core
+        fitting = beside.submit(predict_baselines, debts, features, cutoff_day, plan.seed)
+        predictor = train(plan.config, model_folder)
+        _tell("Fitting the baselines")
+        baselines = fitting.result()
     _tell("Scoring the ledger")
     served = serve(ledger, partial(LocalPredictor, model_folder), cutoff_day, plan.settings)
 
-    _tell("Fitting the baselines")
-    features = history_features(debts)
-    baselines = predict_baselines(debts, features, cutoff_day, plan.seed)
     debts = with_outcomes(debts).hstack(features.select("utilization", "overdue"))
     tested = debts.filter(pl.col("created") >= cutoff_day)
 

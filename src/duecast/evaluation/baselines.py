@@ -33,7 +33,8 @@ def predict_baselines(
     known, tested = features.filter(before).to_numpy(), features.filter(~before)
     unknown = tested.to_numpy()
     average, trees = {}, {}
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # LightGBM releases the GIL
+    # LightGBM releases the GIL. One core is left for the model, which trains meanwhile.
+    with ThreadPoolExecutor(max(pl.thread_pool_size() - 1, 1)) as pool:
         for name, (teaches, target, objective, moving) in _TASKS.items():
             rows, targets = (each.to_numpy() for each in past.select(rows=teaches, targets=target))
             average[name] = moving.fill_null(best_constant(targets[rows], objective))

@@ -9,6 +9,7 @@ from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import polars as pl
+from msgspec.structs import astuple
 
 from duecast.config import Settings
 from duecast.core.account import Account
@@ -16,7 +17,7 @@ from duecast.core.calendar import Calendar
 from duecast.core.view import View
 from duecast.embedded import replay
 from duecast.engine.estimates import estimate
-from duecast.engine.outputs import Output, OutputTopic
+from duecast.engine.outputs import EarlyWarning, OutputTopic, PredictedDelay, Published, ScoreUpdate
 from duecast.engine.ports import Predictor
 from duecast.evaluation.debts import KEY, debts_of, end_day_of
 from duecast.ledger.events import events_by_user, ledger_events
@@ -25,13 +26,7 @@ SHARD_TRANSACTIONS = 20_000
 _MOST_WORKERS = 8  # each loads its own copy of torch
 
 # The model's OUTPUT_COLUMNS, as `score-updated` names them.
-PREDICTED = (
-    "expected_delay_days",
-    "expected_log_delay",
-    "median_delay_days",
-    "p_late_5",
-    "p_late_30",
-)
+PREDICTED = PredictedDelay.__struct_fields__
 _PREDICTIONS = dict.fromkeys(KEY, pl.String()) | dict.fromkeys(PREDICTED, pl.Float64())
 _WARNINGS = pl.Schema(
     {"user_id": pl.String, "condition": pl.String, "raised": pl.Float64, "cleared": pl.Float64}
@@ -71,7 +66,8 @@ def _serve_shard(
     ledger: pl.DataFrame,
 ) -> Served:
     recorder = _Recorder(Calendar(settings.zone), cutoff_day)
-    replay(ledger_events(ledger), load(), recorder.receive, settings, until_day=last_day)
+    unexplained = settings.model_copy(update={"reasons": False})  # nothing here reads them
+    replay(ledger_events(ledger), load(), recorder, unexplained, until_day=last_day)
     schema = pl.Schema({**_PREDICTIONS, "score_before": pl.Int32})
     return Served(
         pl.DataFrame(recorder.predictions, schema, orient="row"),
@@ -101,7 +97,7 @@ def predict_views(views: dict[tuple[str, str], View], predictor: Predictor) -> p
 
 
 class _Recorder:
-    """Keeps only what the backtest needs of each output."""
+    """A publisher that keeps only what the backtest needs of each output."""
 
     def __init__(self, calendar: Calendar, cutoff_day: int) -> None:
         self._calendar, self._cutoff = calendar, calendar.start(cutoff_day)
@@ -110,30 +106,34 @@ class _Recorder:
         self.predictions: list[tuple[Any, ...]] = []
         self.warnings: dict[str, list[Any]] = {}
 
-    def receive(self, topic: OutputTopic, records: Sequence[Output]) -> None:
-        if topic == "score-updated":
-            for update in records:
-                if update["predicted_delay"] and update["as_of"] >= self._cutoff:
-                    self._drawn(update)
-                self._scores[update["user_id"]] = update["score"]
-        elif topic == "early-warning":
-            for warning in records:
-                self._warned(warning)
+    def publish(self, topic: OutputTopic, records: Sequence[Published]) -> None:
+        for record in records:
+            if isinstance(record, ScoreUpdate):
+                if record.predicted_delay and record.as_of >= self._cutoff:
+                    self._drawn(record, record.predicted_delay)
+                self._scores[record.user_id] = record.score
+            elif isinstance(record, EarlyWarning):
+                self._warned(record)
 
-    def _drawn(self, update: Output) -> None:
-        user_id, delay = update["user_id"], update["predicted_delay"]
+    def forget(self, user_id: str) -> None:
+        """A ledger erases nobody."""
+
+    def confirm(self) -> None:
+        """Nothing is on its way."""
+
+    def _drawn(self, update: ScoreUpdate, delay: PredictedDelay) -> None:
+        user_id = update.user_id
         last = self._last_draws.get(user_id)
         # Transactions of one moment share the score from before the first of them.
-        if last is None or last[0] != update["as_of"]:
-            last = self._last_draws[user_id] = update["as_of"], self._scores.get(user_id)
-        predicted = (delay[name] for name in PREDICTED)
-        self.predictions.append((user_id, update["transaction_id"], *predicted, last[1]))
+        if last is None or last[0] != update.as_of:
+            last = self._last_draws[user_id] = update.as_of, self._scores.get(user_id)
+        self.predictions.append((user_id, update.transaction_id, *astuple(delay), last[1]))
 
-    def _warned(self, warning: Output) -> None:
-        key, moment = warning["warning_id"], self._calendar.moment(warning["as_of"])
-        if warning["state"] == "raised":
-            self.warnings[key] = [warning["user_id"], warning["condition"], moment, inf]
-        elif warning["as_of"] < self._cutoff:
+    def _warned(self, warning: EarlyWarning) -> None:
+        key, moment = warning.warning_id, self._calendar.moment(warning.as_of)
+        if warning.state == "raised":
+            self.warnings[key] = [warning.user_id, warning.condition, moment, inf]
+        elif warning.as_of < self._cutoff:
             del self.warnings[key]
         else:
             self.warnings[key][-1] = moment
