@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from duecast.config import Settings
 from duecast.core.book import Book
-from duecast.core.calendar import Calendar
 from duecast.core.events import Event
 from duecast.core.score import Assessment
 from duecast.engine.engine import Engine, Run
@@ -54,24 +53,11 @@ def replay(
 
 
 def final_scores(
-    histories: Iterable[Sequence[Event]], predictor: Predictor, day: int, settings: Settings
+    books: Iterable[tuple[str, Book]], predictor: Predictor, day: int, settings: Settings
 ) -> Iterator[Assessment]:
-    """What a replay's last update would say of each user, without the updates on the way.
-
-    Each history is one user's ledger events, in order; a ledger has no repeats or reversals.
-    """
-    calendar = Calendar(settings.zone)
-
-    def fold(events: Sequence[Event]) -> tuple[str, Book]:
-        book = Book()
-        for event in events:
-            book.apply(event, calendar, voided=())
-        return events[0].user_id, book
-
-    for books in _batches(map(fold, histories), settings.batch_records):
-        yield from assess_books(
-            [each for each in books if each[1].habit.transactions], predictor, day, settings.priors
-        )
+    """What a replay's last update would say of each user."""
+    for some in _batches(books, settings.batch_records):
+        yield from assess_books(some, predictor, day, settings.priors)
 
 
 def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

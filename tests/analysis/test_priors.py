@@ -13,9 +13,10 @@ from duecast.core.score import risk_of, score_of
 from duecast.embedded import CallbackPublisher, final_scores, replay
 from duecast.engine.answers import Draw
 from duecast.errors import DuecastError
+from duecast.ledger.books import book_of
 from duecast.state.sqlite import SqliteStore
 from tests.support.engine import FormulaPredictor, Harness
-from tests.support.events import DAY_ZERO, draw, repay, reverse
+from tests.support.events import DAY_ZERO, UTC_CALENDAR, draw, repay, reverse
 
 PRIORS = Priors(
     ["sector", "size"],
@@ -100,7 +101,9 @@ def test_the_stream_the_batch_score_explain_and_what_if_agree(file, small_model,
             events, FormulaPredictor(), CallbackPublisher(receive), settings, store, DAY_ZERO + 40
         )
     expected = score_of(risk_of(450) + 0.1 * 10 / 180)
-    [batch] = final_scores([events], FormulaPredictor(), DAY_ZERO + 40, settings)
+    [batch] = final_scores(
+        [("u", book_of(events, UTC_CALENDAR))], FormulaPredictor(), DAY_ZERO + 40, settings
+    )
     assert updates[-1]["score"] == batch.score == expected
     with open_advisor(settings, tmp_path / "store", small_model) as advisor:
         assert advisor.score("u").score == advisor.explain("u").score == expected

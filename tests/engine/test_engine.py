@@ -7,7 +7,8 @@ from duecast.embedded import final_scores
 from duecast.engine.outputs import as_outputs
 from duecast.engine.stored import record_from, to_stored
 from duecast.errors import DuecastError, UnavailableError
-from duecast.ledger.events import events_by_user, ledger_events
+from duecast.ledger.books import ledger_books
+from duecast.ledger.events import ledger_events
 from duecast.ledger.simulate import simulate_book
 from tests.support.engine import FormulaPredictor, Harness
 from tests.support.events import DAY_ZERO, UTC_CALENDAR, at, draw, repay
@@ -50,7 +51,7 @@ def test_batching_and_a_small_cache_change_no_output():
     assert cramped.outputs == whole.outputs
 
 
-def test_scoring_a_ledger_gives_what_the_stream_last_said(small_model):
+def test_scoring_a_ledger_gives_what_the_stream_last_said(small_model, monkeypatch):
     from duecast.inference.local import LocalPredictor
 
     ledger, predictor = simulate_book(100, seed=4), LocalPredictor(small_model)
@@ -60,7 +61,9 @@ def test_scoring_a_ledger_gives_what_the_stream_last_said(small_model):
     run.send(*events)
     run.advance(day - DAY_ZERO)
     latest = {update["user_id"]: update for update in run.scores}
-    rows = as_outputs(list(final_scores(events_by_user(ledger), predictor, day, Settings())))
+    monkeypatch.setattr("duecast.ledger.books.SHARD_ROWS", 500)
+    books = ledger_books(ledger, UTC_CALENDAR.start(day + 1), UTC_CALENDAR)
+    rows = as_outputs(list(final_scores(books, predictor, day, Settings())))
     assert len(rows) == 100
     for row in rows:
         streamed = latest[row["user_id"]]

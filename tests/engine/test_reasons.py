@@ -10,6 +10,7 @@ from duecast.config import Settings
 from duecast.core.events import Repayment, Transaction
 from duecast.embedded import final_scores
 from duecast.inference.local import LocalPredictor
+from duecast.ledger.books import book_of
 from duecast.ledger.events import events_by_user
 from duecast.ledger.simulate import simulate_book
 from tests.support.engine import Harness
@@ -35,9 +36,11 @@ def claimed_and_real_points(model, code, users=1500):
     histories = list(events_by_user(simulate_book(users, seed=9)))
     day = max(day_of(events[-1].at) for events in histories)
     predictor, claimed, real = LocalPredictor(model), [], []
-    before = list(final_scores(histories, predictor, day, Settings()))
-    after = final_scores(
-        (without(code, each, day) for each in histories), predictor, day, Settings()
+    before, after = (
+        final_scores(
+            [("u", book_of(own, UTC_CALENDAR)) for own in each], predictor, day, Settings()
+        )
+        for each in (histories, [without(code, each, day) for each in histories])
     )
     for old, new in zip(before, after, strict=True):
         for reason in old.reasons:

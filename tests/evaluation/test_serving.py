@@ -77,7 +77,7 @@ def test_the_score_before_is_that_of_the_day_and_shared_by_one_moment():
 
 def test_splitting_users_among_processes_changes_nothing(monkeypatch):
     whole = serve(BOOK, FormulaPredictor, 1, Settings())
-    monkeypatch.setattr("duecast.evaluation.serving.SHARD_TRANSACTIONS", 60)
+    monkeypatch.setattr("duecast.evaluation.serving.SHARD_ROWS", 60)
     monkeypatch.setattr(pl, "thread_pool_size", lambda: 2)
     split = serve(BOOK, FormulaPredictor, 1, Settings())
     for one, other in zip(whole, split, strict=True):

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
+from duecast.core.book import Book
 from duecast.core.cohorts import cohort_key
-from duecast.core.events import MAX_ATTRIBUTE_LENGTH, MAX_ATTRIBUTES, Event, Transaction
+from duecast.core.events import MAX_ATTRIBUTE_LENGTH, MAX_ATTRIBUTES
 from duecast.errors import DuecastError
 from duecast.ledger.cells import as_text, means_missing, parse_ids, tidy, without
 from duecast.ledger.faults import Faults, value_rules
@@ -57,14 +58,12 @@ def count_strangers(ledger: pl.DataFrame, users: Users) -> int:
     return count
 
 
-def with_attributes(histories: Iterable[list[Event]], users: Users) -> Iterator[list[Event]]:
-    """Each user's transactions as a producer would send them to the stream."""
-    for events in histories:
-        if attributes := users.get(events[0].user_id):
-            for event in events:
-                if isinstance(event, Transaction):
-                    event.attributes = attributes
-        yield events
+def with_attributes(books: Iterable[tuple[str, Book]], users: Users) -> Iterator[tuple[str, Book]]:
+    """As if each user's transactions had carried them."""
+    for user_id, book in books:
+        if not book.history.count:
+            book.attributes = users.get(user_id)
+        yield user_id, book
 
 
 def _cells(

@@ -38,6 +38,7 @@ def score(
     from duecast.core.calendar import Calendar, date_of, day_number
     from duecast.embedded import final_scores
     from duecast.inference.local import LocalPredictor
+    from duecast.ledger.books import ledger_books
     from duecast.ledger.events import events_by_user
     from duecast.ledger.write import write_csv
 
@@ -68,10 +69,10 @@ def score(
             model = Path(scratch, "model")
             train_model(events_by_user(ledger, end), end, calendar, model)
         predictor = LocalPredictor(model)
-    histories = with_attributes(events_by_user(ledger, end), known)
+    books = with_attributes(ledger_books(ledger, end, calendar), known)
     rows = [
         asdict(row) | {"reasons": " ".join(f"{r.text} (-{r.points})" for r in row.reasons)}
-        for row in final_scores(histories, predictor, day, settings)
+        for row in final_scores(books, predictor, day, settings)
     ]
     for row in rows:
         del row["other_open_amounts"]

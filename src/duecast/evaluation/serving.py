@@ -1,11 +1,9 @@
 """The model's predictions, scores and warnings, taken from the code that serves it."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime
 from functools import partial
 from math import inf
-from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -21,9 +19,10 @@ from duecast.engine.outputs import EarlyWarning, OutputTopic, PredictedDelay, Pu
 from duecast.engine.ports import Predictor
 from duecast.evaluation.debts import KEY, debts_of, end_day_of
 from duecast.ledger.events import events_by_user, ledger_events
+from duecast.ledger.shards import map_shards
 
-SHARD_TRANSACTIONS = 20_000
-_MOST_WORKERS = 8  # each loads its own copy of torch
+SHARD_ROWS = 20_000
+MOST_PROCESSES = 8  # each loads its own copy of torch
 
 # The model's OUTPUT_COLUMNS, as `score-updated` names them.
 PREDICTED = PredictedDelay.__struct_fields__
@@ -41,20 +40,9 @@ class Served(NamedTuple):
 def serve(
     ledger: pl.DataFrame, load: Callable[[], Predictor], cutoff_day: int, settings: Settings
 ) -> Served:
-    """Replay the ledger. Users do not affect each other, so a large one is split among cores.
-
-    The split depends on the ledger alone, so the result is the same with any number of cores.
-    """
     last_day = end_day_of(debts_of(ledger, Calendar(settings.zone))) - 1
-    shard = pl.col("user_id").rank("dense") % (1 + len(ledger) // SHARD_TRANSACTIONS)
-    shards = ledger.with_columns(shard=shard).partition_by("shard", include_key=False)
     serve_shard = partial(_serve_shard, load, cutoff_day, last_day, settings)
-    workers = min(len(shards), pl.thread_pool_size(), _MOST_WORKERS)
-    if workers == 1:
-        parts = list(map(serve_shard, shards))
-    else:
-        with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-            parts = list(pool.map(serve_shard, shards))
+    parts = map_shards(serve_shard, ledger, SHARD_ROWS, MOST_PROCESSES)
     return Served(*map(pl.concat, zip(*parts, strict=True)))
 
 
