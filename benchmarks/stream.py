@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
+from statistics import harmonic_mean
 from tempfile import TemporaryDirectory
 from zoneinfo import ZoneInfo
 
@@ -24,7 +25,7 @@ from duecast.streams.kafka import Topics
 from duecast.training.train import train_model
 
 PROBE_SECONDS, TRAINING_USERS = 12, 2000
-ROUNDS = 3  # of short probes in turn, which a shared machine's drifting speed sways least
+VARIANTS_IN_TURN = ["no_reasons", "duecast"] * 3 + ["avro_out", "plain"]
 
 
 def main(out: Path = Path("build/bench.json"), users: int = 100_000) -> None:
@@ -65,19 +66,24 @@ def compare(stack: Stack, work: Path, ledger: pl.DataFrame) -> dict:
         figures[system] = {"workers": best[system].workers, "rate_by_workers": rates}
 
     probes = figures["probes"] = defaultdict(list)
-    for turn, name in enumerate(["no_reasons", "duecast", "peer"] * ROUNDS + ["avro_out", "plain"]):
-        trial = replace(best.get(name, best["duecast"]), system=name, name=f"{name}_turn_{turn}")
+    for turn, name in enumerate(VARIANTS_IN_TURN):
+        trial = replace(best["duecast"], system=name, name=f"{name}_turn_{turn}")
         trial.workers = 1 if name == "plain" else trial.workers
         probes[name].append(probe(trial, servers, events))
 
-    for system, trial in best.items():
-        progress = Progress(trial)
+    # duecast drains before the peer and after it, so that a machine's drift in speed cancels out.
+    for trial in (replace(best["duecast"], name="duecast_before"), best["peer"], best["duecast"]):
+        progress, own = Progress(trial), figures[trial.system]
         with trial.running() as pids:
-            figures[system] |= report(trial, drain(progress, {"workers": pids, **servers}, events))
-            figures[system]["latency"] = [
-                report(trial, latency(trial, partial(live_events, user_ids, rate), rate))
-                for rate in (1000, figures[system]["events_per_second"] // 2)
-            ]
+            drained = report(trial, drain(progress, {"workers": pids, **servers}, events))
+            own["drains"] = [*own.get("drains", []), drained]
+            top_rate = round(harmonic_mean(each["events_per_second"] for each in own["drains"]))
+            own["events_per_second"] = top_rate
+            if trial is best[trial.system]:
+                own["latency"] = [
+                    report(trial, latency(trial, partial(live_events, user_ids, rate), rate))
+                    for rate in (1000, top_rate // 2)
+                ]
     return {
         "events_per_second": figures["duecast"]["events_per_second"],
         "peer_events_per_second": figures["peer"]["events_per_second"],

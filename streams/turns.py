@@ -24,4 +24,6 @@ class Turns:
         if self._partition not in behind or now >= self._ends_at:
             later = {partition for partition in behind if partition > self._partition}
             self._partition, self._ends_at = min(later or behind), now + TURN_SECONDS
-        return {at for at in lanes if at[1] in behind and at[1] != self._partition}
+        # A paused lane could not tell us that it is no longer at its end.
+        unread = (at for at, lane in lanes.items() if lane.unfetched > 0)
+        return {at for at in unread if at[1] in behind and at[1] != self._partition}

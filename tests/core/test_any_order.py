@@ -52,7 +52,8 @@ def final_state(events, restart_every):
 @settings(max_examples=300)
 @given(event_sets(), st.data(), st.sampled_from([1, 2, 128]), st.sampled_from([1, 3, 99]))
 def test_every_order_and_repetition_gives_the_same_account(events, data, recent, restart_every):
-    expected = final_state(sorted(events, key=lambda event: event.order), restart_every=99)
+    with patch.object(account, "FEWEST_SNAPSHOT_EVENTS", 99):
+        expected = final_state(sorted(events, key=lambda event: event.order), restart_every=99)
     repeats = data.draw(st.lists(st.sampled_from(events), max_size=5))
     with patch.object(account, "RECENT_EVENTS", recent):
         assert final_state(data.draw(st.permutations(events + repeats)), restart_every) == expected
@@ -66,6 +67,16 @@ def test_a_late_transaction_is_predicted_from_before_its_creation():
     forecast = in_order.account().record.forecasts.find("x")
     assert forecast
     assert late.account().record.forecasts.find("x") == forecast
+
+
+def test_an_account_loads_without_folding_and_still_knows_its_ids():
+    run, events = Harness(), [draw("a", 0), draw("b", 1), repay("a", 2), draw("c", 3)]
+    run.send(*events)
+    run.restart()
+    with patch.object(account.Book, "apply", side_effect=AssertionError("folded")):
+        assert set(run.account().book.debts) == {"b", "c"}
+    assert run.send(*events, draw("a", 9)) == ["transaction_id 'a' is known with different content"]
+    assert len(run.scores) == len(events)
 
 
 def test_the_stored_account_stays_small_as_history_grows():

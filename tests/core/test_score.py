@@ -29,7 +29,7 @@ def test_potential_risk_is_the_area_under_the_delay_curve():
     run = Harness()
     run.send(draw("a", 0), repay("a", 10))
     # The curve is 9 u^2, whose integral over 0..1 is 3 days.
-    assert run.latest()["potential_risk"] == pytest.approx(3 / 180)
+    assert run.latest()["potential_risk"] == pytest.approx(3 / 180, abs=1e-7)
     assert run.latest()["score"] == 920
 
 

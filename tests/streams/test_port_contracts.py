@@ -75,6 +75,18 @@ def test_confirmed_records_arrive_whole_and_in_order(deployment, kind):
     assert read("score-updated") == [*run.scores, {"user_id": "u", "erased": True}]
 
 
+def test_live_records_do_not_overtake_a_backlog(deployment):
+    Topics(deployment.settings).ensure()
+    run = Harness()
+    run.send(*(draw(f"t{n}", n) for n in range(6)))
+    publisher = KafkaPublisher(deployment.settings, Codec(deployment.settings))
+    for index, update in enumerate(msgspec.convert(run.scores, list[ScoreUpdate])):
+        publisher.send_in_bulk(index % 2 == 0)
+        publisher.publish("score-updated", [update])
+    publisher.confirm()
+    assert deployment.read("score-updated") == run.scores
+
+
 def test_a_record_that_kafka_does_not_take_is_never_confirmed(deployment):
     deployment.options["timeout_seconds"] = 1
     publisher = KafkaPublisher(deployment.settings, Codec(deployment.settings))

@@ -10,7 +10,7 @@ from datetime import datetime
 from hashlib import blake2b
 from operator import attrgetter
 
-from msgspec import Struct, field, msgpack
+from msgspec import Struct, field, msgpack, structs
 
 from duecast.core.book import Book
 from duecast.core.calendar import Calendar
@@ -36,12 +36,15 @@ from duecast.errors import InvalidEventError
 MAX_EVENTS = 500_000
 MAX_OPEN_TRANSACTIONS = 10_000
 MAX_BASE_BYTES = 4 << 20
+MAX_SNAPSHOT_BASE_BYTES = 64 << 10
+FEWEST_SNAPSHOT_EVENTS = 4
 RECENT_EVENTS = 128  # stay in the account; it archives the rest on reaching twice as many
 
 Order = tuple[datetime, int, str]
 BEFORE_ALL: Order = (EARLIEST_TIME, -1, "")
 _order = attrgetter("order")
 _decode_book = msgpack.Decoder(Book).decode
+_decode_snapshot = msgpack.Decoder(tuple[Book, Order, bytes]).decode
 
 
 class Record(Struct, array_like=True, gc=False):
@@ -61,6 +64,7 @@ class Record(Struct, array_like=True, gc=False):
     erased_at: datetime | None = None
     payments: bytes = b""  # what the fraud model sees, kept only while one is in use
     payments_seen: int = 0
+    snapshot: bytes = b""  # what `recent` folds to, so that loading need not fold it
 
 
 class Added(Struct, gc=False):
@@ -91,8 +95,12 @@ class Account:
         self.new_chunks: dict[bytes, Chunk] = {}  # archived but not yet saved
         self.alarm_day: int | None = None  # set since it was loaded; 0 if it needed none
         self.weight_bytes = 0  # as the cache last reckoned
-        events = sorted(self.recent_events().values(), key=_order)
         self._archived = Marks("I", self.record.archived_marks)
+        if self.record.snapshot:
+            self.book, self.last, marks = _decode_snapshot(self.record.snapshot)
+            self._recent, self.record.snapshot = Marks("I", marks), b""
+            return
+        events = sorted(self.recent_events().values(), key=_order)
         self._recent = Marks("I", sorted(all_marks(events)))
         self.book, self.last = self._base(), events[-1].order if events else self.record.base_until
         for event in events:
@@ -106,6 +114,16 @@ class Account:
     @property
     def overgrown(self) -> bool:
         return self.record.recent.count >= 2 * RECENT_EVENTS
+
+    def to_record(self) -> Record:
+        record = self.record
+        if (
+            record.recent.count < FEWEST_SNAPSHOT_EVENTS
+            or len(record.base) > MAX_SNAPSHOT_BASE_BYTES
+        ):
+            return record
+        snapshot = msgpack.encode((self.book, self.last, self._recent.tobytes()))
+        return structs.replace(record, snapshot=snapshot)
 
     def recent_events(self) -> dict[tuple[int, str], Event]:
         return unpack_events(self.user_id, self.record.recent)

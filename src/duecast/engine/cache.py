@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 
-from duecast.core.account import Account
+from duecast.core.account import Account, Record
 from duecast.core.calendar import Calendar
 from duecast.engine.ports import Changes, Store
 from duecast.engine.stored import record_from, to_stored
@@ -34,9 +34,11 @@ class AccountCache:
         stored = self._store.load(missing) if missing else {}
         for user_id in sorted(missing):
             blob = stored.get(user_id, b"")
-            account = Account(user_id, self._calendar, record_from(blob) if blob else None)
+            record = record_from(blob) if blob else Record()
+            record_bytes = len(blob) - len(record.snapshot)
+            account = Account(user_id, self._calendar, record)
             self.accounts[user_id], self._by_age[user_id] = account, None
-            self._weigh(account, blob)
+            self._weigh(account, record_bytes)
 
     def drop(self, user_id: str) -> None:
         self.changed.pop(user_id, None)
@@ -55,9 +57,10 @@ class AccountCache:
         """Do the bulk of `take_changes` ahead of it. Call it between batches only."""
         for user_id, partition in self.changed.items():
             account = self.accounts[user_id]
-            blob = to_stored(account.record)
+            record = account.to_record()
+            blob = to_stored(record)
             self._packed[user_id] = partition, blob
-            self._weigh(account, blob)
+            self._weigh(account, len(blob) - len(record.snapshot))
             if account.new_chunks:
                 self._with_chunks.add(user_id)
         self.changed.clear()
@@ -78,8 +81,8 @@ class AccountCache:
             self._by_age.move_to_end(user_id)
         self._saving = {}
 
-    def _weigh(self, account: Account, blob: bytes) -> None:
+    def _weigh(self, account: Account, record_bytes: int) -> None:
         # A little over the truth. A new account is about to get its first debt.
-        weight = 3000 + 2 * len(blob) + 1000 * (len(account.book.debts) or not blob)
+        weight = 3000 + 2 * record_bytes + 1000 * (len(account.book.debts) or not record_bytes)
         self._total_bytes += weight - account.weight_bytes
         account.weight_bytes = weight

@@ -80,8 +80,8 @@ def estimate(predictor: Predictor, views: Sequence[View], reasons: bool = False)
 
     lengths = [len(tokens) for tokens, _ in views]
     table = in_batches_by_length(views, lengths, stack_views, predict)
-    table = table.astype(np.float64).round(DECIMALS)
-    drawn, outlooks = table[:, : len(OUTPUT_COLUMNS)], table[:, len(OUTPUT_COLUMNS) :]
+    rounded = table.astype(np.float64).round(DECIMALS)
+    drawn, outlooks = rounded[:, : len(OUTPUT_COLUMNS)], rounded[:, len(OUTPUT_COLUMNS) :]
     return Estimates(outlooks.tolist(), drawn.tolist(), predictor.model_version)
 
 
