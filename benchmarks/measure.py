@@ -129,7 +129,9 @@ def latency(trial: Trial, events: Callable[[datetime, int], Iterable[Event]], ra
     gc.freeze()  # or walking them would stall the load
 
     client = {"bootstrap.servers": settings.kafka_servers, "socket.nagle.disable": True}
-    producer = Producer(client | {"partitioner": "murmur2_random", "linger.ms": 1})
+    # A request for each event or two would let the load itself take a third of the machine.
+    linger = min(max(rate // 1000, 1), 10)
+    producer = Producer(client | {"partitioner": "murmur2_random", "linger.ms": linger})
     producer.list_topics(timeout=30)
     received: list[tuple[float, bytes]] = []
     with closing(Consumer(client | {"group.id": "latency", "enable.auto.commit": False})) as reader:

@@ -8,6 +8,7 @@ import time
 
 QUIET_SECONDS, BUSY_SECONDS, BACKLOG_SECONDS = 0.5, 5.0, 60.0
 QUIET_ACCOUNTS, BACKLOG_EVENTS = 100, 4096
+ACCOUNTS_PER_SECOND = 1000  # saving an account costs as much as scoring an event
 
 
 class Pace:
@@ -27,9 +28,7 @@ class Pace:
         now, interval = time.monotonic(), QUIET_SECONDS
         if self.in_backlog:
             # Sooner at first, so that a worker whose servers keep failing still gets ahead.
-            interval = min(
-                BUSY_SECONDS + 5 * (self._checkpoint_at - self._started_at), BACKLOG_SECONDS
-            )
+            interval = BUSY_SECONDS + 5 * (self._checkpoint_at - self._started_at)
         elif changed_accounts > QUIET_ACCOUNTS and now - self._batch_at < QUIET_SECONDS:
-            interval = BUSY_SECONDS
-        return now - self._checkpoint_at >= interval
+            interval = max(BUSY_SECONDS, changed_accounts / ACCOUNTS_PER_SECOND)
+        return now - self._checkpoint_at >= min(interval, BACKLOG_SECONDS)

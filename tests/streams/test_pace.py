@@ -7,8 +7,14 @@ from duecast.streams import pace
 
 @pytest.mark.parametrize(
     ("events", "changed", "seconds"),
-    [(1, 1, [*range(1, 161)]), (9, 5000, [*range(5, 161, 5)]), (5000, 5000, [5, 35, 95, 155])],
-    ids=["quiet", "busy", "backlog"],
+    [
+        (1, 1, [*range(1, 161)]),
+        (9, 5000, [*range(5, 161, 5)]),
+        (900, 40_000, [40, 80, 120, 160]),
+        (900, 90_000, [60, 120]),
+        (5000, 5000, [5, 35, 95, 155]),
+    ],
+    ids=["quiet", "busy", "heavy", "heaviest", "backlog"],
 )
 def test_checkpoints_thin_out_with_the_load(monkeypatch, events, changed, seconds):
     now, taken = 0, []
