@@ -1,15 +1,12 @@
-"""`python -m benchmarks.scale MODEL`: the commands on a large ledger, and how costs grow."""
+"""`python -m benchmarks.scale MODEL`: how the engine's costs grow with users and history."""
 
-import os
-import subprocess
-import sys
+import gc
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import typer
 
@@ -21,20 +18,11 @@ from duecast.inference.local import LocalPredictor
 from duecast.state.sqlite import SqliteStore
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
-DUECAST = Path(sys.executable).with_name("duecast")
+ROUNDS = 3
 
 
 def main(model: Path) -> None:
-    print(f"--help: {min(seconds(command, '--help') for _ in range(5)):.2f} s")
-    with TemporaryDirectory() as folder:
-        ledger, out = Path(folder, "ledger.csv"), Path(folder, "scores.csv")
-        for users in (700, 67_500):
-            command("simulate", "--users", users, "--seed", 21, "--out", ledger)
-            rows = ledger.read_bytes().count(b"\n") - 1
-            print(
-                f"score, {rows:,} rows:", command("score", ledger, "--model", model, "--out", out)
-            )
-
+    gc.disable()  # a worker, too, collects only at its checkpoints
     predictor = LocalPredictor(model)
 
     def engine() -> Engine:
@@ -43,9 +31,15 @@ def main(model: Path) -> None:
         made.claim([0])
         return made
 
-    for users, each in ((2000, 5), (20_000, 5), (1, 5000), (1, 50_000)):
-        took = seconds(feed, engine(), steady_book(users, each))
-        print(f"engine, {users:,} users with {each:,} transactions each: {took:.2f} s")
+    for small, large in (((2000, 5), (20_000, 5)), ((1, 5000), (1, 50_000))):
+        for _ in range(ROUNDS):
+            # Ten small books take as long as a large one, so the machine's drift sways both alike.
+            tenth = sum(seconds(feed, engine(), steady_book(*small)) for _ in range(10)) / 10
+            whole = seconds(feed, engine(), steady_book(*large))
+            print(
+                f"(users, transactions each) {small}: {tenth:.2f} s; {large}: {whole:.2f} s, "
+                f"{whole / tenth:.1f} times"
+            )
     for users in (5000, 50_000):
         clocked = engine()
         feed(clocked, steady_book(users, 1, unpaid_users=2000))
@@ -53,15 +47,6 @@ def main(model: Path) -> None:
         clocked.advance(0, first_day)
         took = min(seconds(clocked.advance, 0, first_day + later) for later in range(1, 6))
         print(f"a day of the clock, 2,000 of {users:,} users overdue: {took * 1000:.0f} ms")
-
-
-def command(*arguments: object) -> str:
-    started = time.perf_counter()
-    process = subprocess.Popen([DUECAST, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"duecast {arguments[0]} failed")
-    return f"{time.perf_counter() - started:.2f} s, {usage.ru_maxrss >> 10} MB"
 
 
 def steady_book(users: int, each: int, unpaid_users: int = 0) -> Iterator[Event]:
@@ -75,9 +60,10 @@ def steady_book(users: int, each: int, unpaid_users: int = 0) -> Iterator[Event]
 
 
 def feed(engine: Engine, events: Iterator[Event]) -> None:
-    while batch := list(islice(events, Settings.model_fields["batch_records"].default)):
+    while batch := list(islice(events, engine.appetite)):
         engine.process([Run(0, batch)])
     engine.checkpoint()
+    gc.collect(1)
 
 
 def seconds(work: Callable[..., None], *arguments: object) -> float:

@@ -50,6 +50,10 @@ class Trial:
         }
 
     @property
+    def environment(self) -> dict[str, str]:
+        return os.environ | {f"DUECAST_{key.upper()}": value for key, value in self.options.items()}
+
+    @property
     def settings(self) -> Settings:
         """For those who send to it: both systems are fed Avro."""
         return Settings.model_validate(self.options | {"output_form": "avro"})
@@ -57,10 +61,9 @@ class Trial:
     @contextmanager
     def running(self) -> Iterator[list[int]]:
         """Yields the workers' process ids."""
-        environment = {f"DUECAST_{name.upper()}": value for name, value in self.options.items()}
         with self._one_assignment(), (self.work / f"{self.name}.log").open("ab") as log:
             started = [
-                subprocess.Popen(self._command(n), env=os.environ | environment, stderr=log)
+                subprocess.Popen(self._command(n), env=self.environment, stderr=log)
                 for n in range(self.workers)
             ]
         try:

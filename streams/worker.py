@@ -34,13 +34,18 @@ class WithoutKafka(BootStrategy):
     enable_kafka = False
 
 
+class App(faust.App):
+    async def on_first_start(self) -> None:
+        """Faust would make folders for tables in the working directory, which may be read-only."""
+
+
 class Worker:
     def __init__(self, settings: Settings, replay: bool, drain: bool) -> None:
         self._settings, self._replay, self._drain = settings, replay, drain
         self._health = metrics.Health(settings.stall_seconds)
         self._thread = ThreadPoolExecutor(1)  # leaves the event loop free to answer probes
         self._stopping = asyncio.Event()
-        self._app = faust.App(
+        self._app = App(
             settings.group,
             web_bind=settings.http_host,
             web_port=settings.http_port,

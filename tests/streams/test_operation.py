@@ -45,6 +45,12 @@ def test_the_wall_clock_warns_of_the_silent_but_not_of_those_whose_repayment_lag
     assert [(w["user_id"], w["condition"]) for w in warnings] == [("silent", "past_due_5")]
 
 
+def test_a_worker_leaves_nothing_in_its_working_directory(deployment, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    deployment.drain()
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_probes_metrics_and_an_outage_of_triton(deployment, servers):
     worker = deployment.start_worker("--clock", "events", stall_seconds=4)
     wait_for(lambda: get(worker, "/ready")[0] == 200)

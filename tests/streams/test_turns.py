@@ -5,6 +5,8 @@ from collections import defaultdict
 from contextlib import closing
 from types import SimpleNamespace
 
+import pytest
+
 from duecast.client import Client
 from duecast.schemas.codec import Codec
 from duecast.streams import turns
@@ -43,6 +45,7 @@ def test_a_turn_ends_on_catching_up_or_after_its_time():
     assert fetched(2 * turn + 1, FAR, 5, FAR) == [0]
 
 
+@pytest.mark.servers
 def test_every_event_arrives_once_and_in_order_however_often_turns_change(deployment, monkeypatch):
     monkeypatch.setattr(turns, "FAR_BEHIND_RECORDS", 100)
     monkeypatch.setattr(turns, "TURN_SECONDS", 0.01)

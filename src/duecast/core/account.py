@@ -274,8 +274,7 @@ class Account:
         chunk_id = blake2b(msgpack.encode(chunk), digest_size=12).digest()
         self.new_chunks[chunk_id] = chunk
         self.record.chunk_ids.append(chunk_id)
-        for mark in all_marks(events):
-            self._archived.add(mark)
+        self._archived = self._archived.merged(all_marks(events))
         self.record.archived_marks = self._archived.tobytes()
 
     def _check_room(self, event: Event) -> None:

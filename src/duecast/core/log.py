@@ -7,6 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from zlib import crc32
 
+import numpy as np
 from msgspec import Struct, msgpack
 
 from duecast.core.events import Event, Repayment, RepaymentKind, Transaction
@@ -88,3 +89,10 @@ class Marks(array):  # type: ignore[type-arg]
 
     def add(self, mark: int) -> None:
         insort(self, mark)
+
+    def merged(self, marks: Iterable[int]) -> "Marks":
+        """Adding many one by one would move a long history's marks once for each."""
+        held, new = np.frombuffer(self, np.uint32), sorted(marks)
+        return Marks(
+            "I", np.insert(held, held.searchsorted(np.array(new, np.uint32)), new).tobytes()
+        )

@@ -1,0 +1,59 @@
+"""`python -m benchmarks.commands MODEL`: each command's time and memory as its ledger grows."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+import typer
+
+from benchmarks.systems import lone_worker
+
+DUECAST = Path(sys.executable).with_name("duecast")
+USERS = (700, 6750, 67_500)  # a simulated user has about 15 rows
+
+
+def main(model: Path) -> None:
+    print("--help:", min(run("--help") for _ in range(5)))
+    with TemporaryDirectory() as folder:
+        ledgers = [Path(folder, f"{users}-users.csv") for users in USERS]
+        for users, ledger in zip(USERS, ledgers, strict=True):
+            run("simulate", "--users", users, "--seed", 21, "--out", ledger)
+            print(f"{ledger.stem}:", ledger.read_bytes().count(b"\n") - 1, "rows")
+        for command, *options in (
+            ("score", "--model", model),
+            ("train",),
+            ("backtest", "--cutoff", "2025-01-01"),
+        ):
+            for ledger in ledgers:
+                took = run(command, ledger, *options, "--out", Path(folder, command))
+                print(f"{command}, {ledger.stem}: {took}", flush=True)
+        with lone_worker(model) as (_, trial):
+            for ledger in ledgers:
+                took = run("publish", ledger, environment=trial.environment)
+                print(f"publish, {ledger.stem}: {took}", flush=True)
+
+
+def run(*arguments: object, environment: Mapping[str, str] = os.environ) -> str:
+    """Its time, and the peak memory of all its processes together."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    started, peak_bytes = time.perf_counter(), 0
+    process = psutil.Popen([DUECAST, *map(str, arguments)], env=environment, **quiet)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            family = (process, *process.children(recursive=True))
+            peak_bytes = max(peak_bytes, sum(each.memory_info().rss for each in family))
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0.1)
+    if process.returncode:
+        raise SystemExit(f"duecast {arguments[0]} failed")
+    return f"{time.perf_counter() - started:.2f} s, {peak_bytes >> 20:,} MB"
+
+
+if __name__ == "__main__":
+    typer.run(main)
