@@ -18,19 +18,20 @@ DUECAST = Path(sys.executable).with_name("duecast")
 USERS = (700, 6750, 67_500)  # a simulated user has about 15 rows
 
 
-def main(model: Path) -> None:
+def main(model: Path, long: bool = False) -> None:
+    """With --long, the largest ledger is backtested too."""
     print("--help:", min(run("--help") for _ in range(5)))
     with TemporaryDirectory() as folder:
         ledgers = [Path(folder, f"{users}-users.csv") for users in USERS]
         for users, ledger in zip(USERS, ledgers, strict=True):
             run("simulate", "--users", users, "--seed", 21, "--out", ledger)
             print(f"{ledger.stem}:", ledger.read_bytes().count(b"\n") - 1, "rows")
-        for command, *options in (
-            ("score", "--model", model),
-            ("train",),
-            ("backtest", "--cutoff", "2025-01-01"),
+        for command, options, sizes in (
+            ("score", ("--model", model), ledgers),
+            ("train", (), ledgers),
+            ("backtest", ("--cutoff", "2025-01-01"), ledgers if long else ledgers[:-1]),
         ):
-            for ledger in ledgers:
+            for ledger in sizes:
                 took = run(command, ledger, *options, "--out", Path(folder, command))
                 print(f"{command}, {ledger.stem}: {took}", flush=True)
         with lone_worker(model) as (_, trial):

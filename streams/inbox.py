@@ -50,7 +50,7 @@ class Inbox:
         self.assigned = False
         self._rebalanced = False
         self._paused: set[Position] = set()
-        self._turns = Turns()
+        self.turns = Turns()
         self._topics = {settings.topic_prefix + t: t for t in INPUTS}
         self._consumer = make_client(
             Consumer,
@@ -194,7 +194,7 @@ class Inbox:
         if held > budget:
             pause |= {at for at, lane in lanes if lane.size > share}
         if in_turns:
-            pause |= self._turns.waiting(self.lanes, time.monotonic())
+            pause |= self.turns.waiting(self.lanes, time.monotonic())
         self._set_paused(pause)
         return held < 0.75 * budget
 

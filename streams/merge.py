@@ -48,6 +48,10 @@ class Lane:
         return offset
 
     @property
+    def backlog(self) -> int:
+        return self.unfetched + len(self.undecoded)
+
+    @property
     def idle(self) -> bool:
         return self.at_end and not (self.entries or self.undecoded)
 

@@ -15,20 +15,25 @@ class Pace:
     def __init__(self) -> None:
         self.in_backlog = False  # from a large batch until all is read
         self._batch_at = 0.0
-        self._started_at = self._checkpoint_at = time.monotonic()
+        self._checkpoint_at = time.monotonic()
+        self._turn = -1
+        self._save_soon = True  # so that a worker whose servers keep failing still gets ahead
 
-    def note_batch(self, events: int) -> None:
+    def note_batch(self, events: int, turn: int) -> None:
+        """`turn` is the partition whose backlog is being fetched."""
+        self._save_soon |= turn != self._turn
+        self._turn = turn
         self.in_backlog |= events >= BACKLOG_EVENTS
         self._batch_at = time.monotonic()
 
     def note_checkpoint(self) -> None:
         self._checkpoint_at = time.monotonic()
+        self._save_soon &= not self.in_backlog
 
     def checkpoint_is_due(self, changed_accounts: int) -> bool:
         now, interval = time.monotonic(), QUIET_SECONDS
         if self.in_backlog:
-            # Sooner at first, so that a worker whose servers keep failing still gets ahead.
-            interval = BUSY_SECONDS + 5 * (self._checkpoint_at - self._started_at)
+            interval = BUSY_SECONDS if self._save_soon else BACKLOG_SECONDS
         elif changed_accounts > QUIET_ACCOUNTS and now - self._batch_at < QUIET_SECONDS:
             interval = max(BUSY_SECONDS, changed_accounts / ACCOUNTS_PER_SECOND)
         return now - self._checkpoint_at >= min(interval, BACKLOG_SECONDS)

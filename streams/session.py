@@ -145,7 +145,7 @@ class Session:
             for p, entries in batch.items()
         ]
         entries = [entry for entries in batch.values() for entry in entries]
-        self._pace.note_batch(len(entries))
+        self._pace.note_batch(len(entries), self._inbox.turns.partition)
         self._publisher.send_in_bulk(self._pace.in_backlog)
         starts = [0, *accumulate(map(len, batch.values()))]
         for run, position, reason in self._engine.process(runs, self._today()):

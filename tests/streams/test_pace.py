@@ -12,7 +12,7 @@ from duecast.streams import pace
         (9, 5000, [*range(5, 161, 5)]),
         (900, 40_000, [40, 80, 120, 160]),
         (900, 90_000, [60, 120]),
-        (5000, 5000, [5, 35, 95, 155]),
+        (5000, 5000, [5, 65, 100, 160]),
     ],
     ids=["quiet", "busy", "heavy", "heaviest", "backlog"],
 )
@@ -21,7 +21,7 @@ def test_checkpoints_thin_out_with_the_load(monkeypatch, events, changed, second
     monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: now))
     paced = pace.Pace()
     for now in range(1, 161):
-        paced.note_batch(events)
+        paced.note_batch(events, turn=now // 100)
         if paced.checkpoint_is_due(changed):
             paced.note_checkpoint()
             taken.append(now)

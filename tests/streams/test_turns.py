@@ -21,7 +21,7 @@ FAR = turns.FAR_BEHIND_RECORDS + 1
 def lanes(*unfetched):
     """A pair of counts for each partition."""
     return {
-        (topic, partition): SimpleNamespace(unfetched=count)
+        (topic, partition): SimpleNamespace(unfetched=count, backlog=count)
         for partition, counts in enumerate(unfetched)
         for topic, count in zip("tr", counts, strict=True)
     }
