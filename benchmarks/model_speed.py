@@ -17,7 +17,7 @@ from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.score import score_of
 from duecast.core.view import CURVE_NODES, View, quadrature, stack_views
-from duecast.inference.export import export_script, load_model, load_script
+from duecast.inference.export import export_script, load_model, load_script, predicting
 from duecast.ledger.events import events_by_user
 from duecast.ledger.simulate import simulate_book
 
@@ -35,7 +35,8 @@ def simulated_views() -> list[View]:
 
 def run(model, inputs, device: str) -> np.ndarray:
     """From the host's memory and back, as a server would."""
-    return model(*(torch.from_numpy(each).to(device) for each in inputs)).cpu().numpy()
+    with predicting():
+        return model(*(torch.from_numpy(each).to(device) for each in inputs)).cpu().numpy()
 
 
 def seconds_per_batch(model, views: list[View], size: int, device: str) -> float:
@@ -85,5 +86,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with torch.inference_mode(), torch.jit.optimized_execution(False):
-        main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]))
