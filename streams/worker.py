@@ -24,7 +24,7 @@ from duecast.streams import metrics
 from duecast.streams.session import Batch, Session
 
 RETRY_SECONDS = 1.0
-TURN_SECONDS = 0.1  # a change of thread costs as much as scoring ten events
+IN_THREAD_SECONDS = 0.1  # a change of thread costs as much as scoring ten events
 Result = TypeVar("Result")
 
 log = structlog.get_logger()
@@ -100,7 +100,7 @@ class Worker:
 
     def _turn(self, session: Session, batch: Batch) -> Batch | None:
         """Process a batch and those close behind it. Returns the next, or None to stop."""
-        ends_at = time.monotonic() + TURN_SECONDS
+        ends_at = time.monotonic() + IN_THREAD_SECONDS
         while True:
             session.process(batch)
             if self._drain and not batch and session.drained():
