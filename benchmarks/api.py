@@ -19,8 +19,8 @@ import numpy as np
 import psutil
 import typer
 
-from duecast.api.stores import SqliteReader
 from duecast.deploy.stack import Ports, Stack
+from duecast.state.readers import SqliteReader
 from tests.support.servers import DUECAST, Deployment, free_port
 
 # A lender's checkout asks for scores and what-ifs; people ask for the rest.

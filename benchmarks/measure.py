@@ -16,9 +16,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from tenacity import retry, stop_after_attempt, wait_fixed
 
 from benchmarks.systems import Trial
-from duecast.core.events import Event, Repayment, Transaction
 from duecast.schemas import REPAYMENTS, SCORES, TRANSACTIONS
 from duecast.schemas.codec import Codec
+from duecast.schemas.records import Repayment, Transaction
 from duecast.streams.kafka import Topics
 
 WARM_UP_SECONDS, LATENCY_SECONDS = 15, 20  # Kafka's JVM compiles its light-load paths meanwhile
@@ -108,7 +108,9 @@ def drain(progress: Progress, pids: dict[str, list[int]], events: int, seconds: 
     }
 
 
-def latency(trial: Trial, events: Callable[[datetime, int], Iterable[Event]], rate: int) -> dict:
+def latency(
+    trial: Trial, events: Callable[[datetime, int], Iterable[Transaction | Repayment]], rate: int
+) -> dict:
     """From each event's scheduled time to its score's arrival, so a stall counts in full."""
     settings, count = trial.settings, rate * (LATENCY_SECONDS + WARM_UP_SECONDS)
     codec, topics = Codec(settings), Topics(settings)
@@ -159,7 +161,9 @@ def latency(trial: Trial, events: Callable[[datetime, int], Iterable[Event]], ra
     }
 
 
-def live_events(user_ids: Sequence[str], rate: int, start: datetime, count: int) -> Iterator[Event]:
+def live_events(
+    user_ids: Sequence[str], rate: int, start: datetime, count: int
+) -> Iterator[Transaction | Repayment]:
     """Transactions of random users, each repaid about two seconds later."""
     choose, unpaid = random.Random(rate).choice, deque[Transaction]()
     for index in range(count):

@@ -10,7 +10,7 @@ import typer
 from benchmarks.measure import Progress, drain
 from benchmarks.systems import lone_worker
 from duecast.client import Client
-from duecast.core.events import Transaction
+from duecast.schemas.records import Transaction
 
 
 def main(model: Path, users: int = 1_000_000) -> None:

@@ -16,21 +16,24 @@ from duecast.core.account import Account
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.score import score_of
-from duecast.core.view import CURVE_NODES, View, quadrature, stack_views
-from duecast.inference.export import export_script, load_model, load_script, predicting
+from duecast.core.tokenizer import DelayRow
+from duecast.core.tokens import DelayOutput
+from duecast.inference.export import load_model
 from duecast.ledger.events import events_by_user
 from duecast.ledger.simulate import simulate_book
+from duecast.models.delay.inputs import CURVE_NODES, quadrature, stack_delay_rows
+from duecast.models.torchscript import export_script, load_script, predicting
 
 TIMED_SECONDS = 0.5
 BATCH_SIZES = {"cpu": (1, 5, 64, 512), "cuda": (1, 5, 64, 512, 4096, 16_384)}
 
 
-def simulated_views() -> list[View]:
-    calendar, views = Calendar(ZoneInfo("UTC")), []
+def simulated_rows() -> list[DelayRow]:
+    calendar, rows = Calendar(ZoneInfo("UTC")), []
     for events in events_by_user(simulate_book(1200, seed=7)):
         account = Account(events[0].user_id, calendar)
-        views += [added.view for added in map(account.add, events) if added and added.view]
-    return sorted(views, key=lambda view: len(view[0]))
+        rows += [added.row for added in map(account.add, events) if added and added.row]
+    return sorted(rows, key=lambda row: len(row[0]))
 
 
 def run(model, inputs, device: str) -> np.ndarray:
@@ -39,13 +42,13 @@ def run(model, inputs, device: str) -> np.ndarray:
         return model(*(torch.from_numpy(each).to(device) for each in inputs)).cpu().numpy()
 
 
-def seconds_per_batch(model, views: list[View], size: int, device: str) -> float:
+def seconds_per_batch(model, rows: list[DelayRow], size: int, device: str) -> float:
     """The mean over batches from short histories to long, of each one's median time."""
-    starts = np.linspace(0, len(views) - size, 33)[1::2].astype(int)
+    starts = np.linspace(0, len(rows) - size, 33)[1::2].astype(int)
     clock = time.thread_time if device == "cpu" else time.perf_counter
     medians = []
     for start in starts:
-        inputs, times = stack_views(views[start : start + size]), []
+        inputs, times = stack_delay_rows(rows[start : start + size]), []
         while len(times) < 5 or sum(times) < TIMED_SECONDS / len(starts):
             began = clock()
             run(model, inputs, device)
@@ -54,9 +57,9 @@ def seconds_per_batch(model, views: list[View], size: int, device: str) -> float
     return statistics.mean(medians)
 
 
-def scores(model, views: list[View], device: str, nodes: int) -> np.ndarray:
+def scores(model, rows: list[DelayRow], device: str, nodes: int) -> np.ndarray:
     points, weights = quadrature(nodes)
-    curves = run(model, stack_views(views, points), device)[:, :nodes, 0]
+    curves = run(model, stack_delay_rows(rows, points), device)[:, :nodes, DelayOutput.MEAN_DAYS]
     return np.array([score_of(risk) for risk in curves @ weights / MAX_DELAY_DAYS])
 
 
@@ -67,9 +70,9 @@ def describe(errors: np.ndarray) -> str:
 
 def main(folder: Path) -> None:
     torch.set_num_threads(1)
-    eager, views = load_model(folder), simulated_views()
-    sample = views[::8]
-    print(f"mean history: {stack_views(sample).lengths.mean():.1f} tokens")
+    eager, rows = load_model(folder), simulated_rows()
+    sample = rows[::8]
+    print(f"mean history: {stack_delay_rows(sample).lengths.mean():.1f} tokens")
     reference, exact = (scores(eager, sample, "cpu", nodes) for nodes in (len(CURVE_NODES), 64))
     for nodes in (4, 6, 8):
         errors = scores(eager, sample, "cpu", nodes) - exact
@@ -80,9 +83,9 @@ def main(folder: Path) -> None:
             errors = scores(model, sample, device, len(CURVE_NODES)) - reference
             print(f"{device} {dtype} against float32 on the CPU, in points: {describe(errors)}")
             for size in BATCH_SIZES[device]:
-                seconds = seconds_per_batch(model, views, size, device)
+                seconds = seconds_per_batch(model, rows, size, device)
                 each = seconds / size * 1e6
-                print(f"  batch of {size:6}: {seconds * 1e3:7.3f} ms, {each:7.2f} µs a view")
+                print(f"  batch of {size:6}: {seconds * 1e3:7.3f} ms, {each:7.2f} µs a row")
 
 
 if __name__ == "__main__":

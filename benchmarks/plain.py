@@ -3,7 +3,8 @@
 import faust
 
 from duecast.config import load_settings
-from duecast.engine.engine import Engine, Run
+from duecast.engine.embedded import EmbeddedEngine
+from duecast.engine.engine import PartitionEvents
 from duecast.inference.triton import TritonClient, TritonPredictor
 from duecast.schemas import REPAYMENTS, TRANSACTIONS
 from duecast.schemas.codec import Codec
@@ -15,7 +16,7 @@ def main() -> None:
     settings = load_settings()
     codec, prefix = Codec(settings), settings.topic_prefix
     predictor, publisher = TritonPredictor(TritonClient(settings)), KafkaPublisher(settings, codec)
-    engine = Engine(CassandraStore(settings), predictor, publisher, settings, replay=False)
+    engine = EmbeddedEngine(CassandraStore(settings), predictor, publisher, settings, replay=False)
     engine.claim(range(settings.partitions))
     app = faust.App(settings.group, broker=f"kafka://{settings.kafka_servers}", web_enabled=False)
     inputs = app.topic(prefix + TRANSACTIONS, prefix + REPAYMENTS, value_serializer="raw")
@@ -25,8 +26,9 @@ def main() -> None:
         async for record in stream.events():
             message = record.message
             event = codec.decode_event(message.topic.removeprefix(prefix), message.value)
-            engine.process([Run(message.partition, [event])])
-            engine.checkpoint()
+            engine.process([PartitionEvents(message.partition, [event])])
+            publisher.confirm()
+            engine.save()
 
     faust.Worker(app, loglevel="ERROR", quiet=True).execute_from_commandline()
 

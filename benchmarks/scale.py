@@ -3,31 +3,33 @@
 import gc
 import time
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
 import typer
 
 from duecast.config import Settings
-from duecast.core.events import Event, Repayment, Transaction
-from duecast.embedded import CallbackPublisher
-from duecast.engine.engine import Engine, Run
+from duecast.core.events import Event, RepaymentSettled, TransactionCreated
+from duecast.core.units import DAY_US, micros_of
+from duecast.engine.embedded import CallbackPublisher, EmbeddedEngine
+from duecast.engine.engine import PartitionEvents
 from duecast.inference.local import LocalPredictor
 from duecast.state.sqlite import SqliteStore
+from duecast.streams.load import LoadPolicy
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
+HOUR_US = DAY_US // 24
 ROUNDS = 3
 
 
 def main(model: Path) -> None:
-    gc.disable()  # a worker, too, collects only at its checkpoints
+    gc.disable()  # a worker, too, collects only between batches
     predictor = LocalPredictor(model)
 
-    def engine() -> Engine:
+    def engine() -> EmbeddedEngine:
         publisher = CallbackPublisher(lambda *_: None)
-        made = Engine(SqliteStore(), predictor, publisher, Settings(), replay=False)
+        made = EmbeddedEngine(SqliteStore(), predictor, publisher, Settings(), replay=False)
         made.claim([0])
         return made
 
@@ -44,25 +46,28 @@ def main(model: Path) -> None:
         clocked = engine()
         feed(clocked, steady_book(users, 1, unpaid_users=2000))
         first_day = clocked.calendar.day(START) + 40
-        clocked.advance(0, first_day)
-        took = min(seconds(clocked.advance, 0, first_day + later) for later in range(1, 6))
+        clocked.complete(clocked.advance(0, first_day))
+        days = (clocked.advance(0, first_day + later) for later in range(1, 6))
+        took = min(seconds(clocked.complete, day) for day in days)
         print(f"a day of the clock, 2,000 of {users:,} users overdue: {took * 1000:.0f} ms")
 
 
 def steady_book(users: int, each: int, unpaid_users: int = 0) -> Iterator[Event]:
     """Every user draws each hour, and repays within it."""
     for index in range(each):
-        at, name = START + timedelta(hours=index), f"t{index}"
+        at_us, name = micros_of(START) + index * HOUR_US, f"t{index}"
+        due_at_us = at_us + 30 * DAY_US
         for user in range(users):
-            yield Transaction(name, f"user-{user}", at, Decimal(50), "EUR", at + timedelta(days=30))
+            yield TransactionCreated(name, f"user-{user}", at_us, 500_000, "EUR", due_at_us)
         for user in range(unpaid_users, users):
-            yield Repayment(f"r{index}", name, f"user-{user}", at + timedelta(minutes=30))
+            yield RepaymentSettled(f"r{index}", name, f"user-{user}", at_us + HOUR_US // 2)
 
 
-def feed(engine: Engine, events: Iterator[Event]) -> None:
-    while batch := list(islice(events, engine.appetite)):
-        engine.process([Run(0, batch)])
-    engine.checkpoint()
+def feed(engine: EmbeddedEngine, events: Iterator[Event]) -> None:
+    limit = LoadPolicy(Settings().batch_records).batch_limit(engine.may_reorder)
+    while batch := list(islice(events, limit)):
+        engine.process([PartitionEvents(0, batch)])
+    engine.save()
     gc.collect(1)
 
 

@@ -21,8 +21,8 @@ from duecast.core.calendar import Calendar
 from duecast.deploy.stack import Ports, Stack
 from duecast.ledger.events import events_by_user, ledger_events
 from duecast.ledger.simulate import simulate_book
+from duecast.models.delay.train import train_model
 from duecast.streams.kafka import Topics
-from duecast.training.train import train_model
 
 PROBE_SECONDS, TRAINING_USERS = 12, 2000
 VARIANTS_IN_TURN = ["no_reasons", "duecast"] * 3 + ["avro_out", "plain"]

@@ -15,9 +15,9 @@ from confluent_kafka import Consumer
 from msgspec.structs import asdict
 
 from duecast.config import Settings
-from duecast.core.events import Event
 from duecast.deploy.stack import HOST, Ports, Stack
 from duecast.schemas import TRANSACTIONS
+from duecast.schemas.records import Repayment, Transaction
 from duecast.streams.kafka import Topics
 
 PEER = Path(__file__).with_name("peer")
@@ -114,7 +114,7 @@ def lone_worker(model: Path) -> Iterator[tuple[Stack, Trial]]:
             stack.down(wipe=True)
 
 
-def prepare_peer(work: Path, training_events: Iterator[Event]) -> None:
+def prepare_peer(work: Path, training_events: Iterator[Transaction | Repayment]) -> None:
     """Its own environment, because Quix Streams needs an older confluent-kafka."""
     uv, python = [sys.executable, "-m", "uv", "--quiet"], work / "peer/bin/python"
     subprocess.run([*uv, "venv", "--python", sys.executable, work / "peer"], check=True)

@@ -1,78 +1,22 @@
-"""The one place that makes and loads TorchScript."""
+"""A delay model's folder as the eager model, or as TorchScript in another precision."""
 
-import copy
-import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from torch import nn
 
-from duecast.model.config import ModelConfig
-from duecast.model.folder import WEIGHTS_FILE, ModelInfo, TrainingRecord, read_info, write_folder
-from duecast.model.network import DelayModel
-
-
-def save_model(
-    model: DelayModel, config: ModelConfig, training: TrainingRecord, folder: Path
-) -> ModelInfo:
-    weights = safetensors.torch.save(model.state_dict())
-    return write_folder(folder, config, export_script(model), weights, training)
+from duecast.models.delay.info import DELAY
+from duecast.models.delay.network import DelayModel
+from duecast.models.folder import WEIGHTS_FILE, read_info
+from duecast.models.torchscript import export_script
 
 
 def load_model(folder: Path) -> DelayModel:
     """The eager model, from its weights."""
-    model = DelayModel(read_info(folder).config)
+    model = DelayModel(read_info(folder, DELAY).config)
     model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS_FILE))
     return model.eval()
 
 
-def export_script(model: nn.Module, dtype: torch.dtype = torch.float32) -> bytes:
-    """`dtype` is that of the learned layers. Inputs, features and outputs stay float32."""
-    model = copy.deepcopy(model).cpu().eval().requires_grad_(False)
-    for module in model.modules():
-        if isinstance(module, nn.Linear | nn.RNNBase):
-            module.to(dtype)
-    file = io.BytesIO()
-    with _no_deprecation_warning():
-        torch.jit.save(torch.jit.script(model), file)
-    return file.getvalue()
-
-
-def load_script(script: bytes, device: str = "cpu") -> nn.Module:
-    with _no_deprecation_warning():
-        loaded = torch.jit.load(io.BytesIO(script), map_location=device)
-        module: nn.Module = torch.jit.freeze(loaded.eval())  # what weights alone decide, done once
-    return module
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """A model this small gains little from more, and they spin when a core is busy."""
-    threads = torch.get_num_threads()
-    if threads == 1:  # each change rebuilds a thread pool
-        yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-@contextmanager
-def predicting() -> Iterator[None]:
-    """The optimising executor would stall to compile again as batch shapes change."""
-    with one_thread(), torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-        yield
-
-
-@contextmanager
-def _no_deprecation_warning() -> Iterator[None]:
-    """TorchScript is deprecated, but it is what Triton's PyTorch backend runs."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+` is deprecated")
-        yield
+def half_precision_script(folder: Path) -> bytes:
+    return export_script(load_model(folder), torch.float16)

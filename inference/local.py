@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from duecast.core.view import Floats, ModelInputs
-from duecast.inference.export import load_script, predicting
-from duecast.model.folder import SCRIPT_FILE, read_info
+from duecast.models.delay.info import DELAY
+from duecast.models.folder import SCRIPT_FILE, read_info
+from duecast.models.kind import Floats, Inputs, ModelKind
+from duecast.models.torchscript import load_script, predicting
 
 
 class LocalPredictor:
-    def __init__(self, model_folder: Path) -> None:
-        self.model_version = read_info(model_folder).model_version
-        self._model = load_script((model_folder / SCRIPT_FILE).read_bytes())
+    def __init__(self, model_folder: Path, kind: ModelKind[Any] = DELAY) -> None:
+        self.info = read_info(model_folder, kind)
+        self.model_version: str = self.info.model_version
+        self.model = load_script((model_folder / SCRIPT_FILE).read_bytes())
 
-    def predict(self, batches: Sequence[ModelInputs]) -> list[Floats]:
+    def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
         with predicting():
-            return [self._model(*map(torch.from_numpy, batch)).numpy() for batch in batches]
+            return [self.model(*map(torch.from_numpy, batch)).numpy() for batch in batches]

@@ -1,54 +1,32 @@
-"""Lays a model folder out the way Triton's model repository wants it. Loads no torch."""
+"""Lays a model folder out the way Triton's model repository wants it. Only fp16 loads torch."""
 
 import shutil
 import tempfile
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-import msgspec
-
-from duecast.errors import DuecastError
+from duecast.models.folder import CONFIG_FILE, SCRIPT_FILE, read_info
+from duecast.models.kinds import kind_of
 
 Backend = Literal["python", "libtorch", "libtorch-fp16"]
-Kind = Literal["delay", "fraud"]
-
-
-class _ModelConfig(msgspec.Struct):
-    model_version: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{12}\Z")]
-    kind: Kind = "delay"
-
-
-def triton_name(model_version: str, kind: Kind = "delay") -> str:
-    return f"{kind}-{model_version}"
+# Triton reports a model's parameters, so a model can be checked without access to its files.
+LAYOUT_PARAMETER = "duecast_layout"
 
 
 def triton_name_of(model: Path) -> str:
-    """The name under which Triton serves this model folder."""
-    for name in ("config.json", "model.pt"):
-        if not (model / name).is_file():
-            raise DuecastError(f"{model} is not a model folder: it has no {name}.")
-    try:
-        config = msgspec.json.decode((model / "config.json").read_bytes(), type=_ModelConfig)
-    except msgspec.DecodeError as error:
-        raise DuecastError(f"{model / 'config.json'} is not a model's config: {error}.") from error
-    return triton_name(config.model_version, config.kind)
+    """The name under which Triton serves this model folder, which is checked."""
+    kind = kind_of(model)
+    return kind.triton_name(read_info(model, kind).model_version)
 
 
-def add_to_repository(
-    model: Path, repository: Path, backend: Backend, script: bytes | None = None
-) -> str:
-    """Add the model, or refresh its files, and return its name. Triton sees no partial file.
-
-    `script` takes the place of the folder's own TorchScript.
-    """
+def add_to_repository(model: Path, repository: Path, backend: Backend) -> str:
+    """Add the model, or refresh its files, and return its name. Triton sees no partial file."""
     name = triton_name_of(model)
     repository.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=repository, prefix=".adding-") as scratch:
         staged, target = Path(scratch, name), repository / name
         _lay_out(model, staged, backend)
-        if script:
-            (staged / "1/model.pt").write_bytes(script)
         if target.exists():
             for file in [*staged.glob("1/*"), staged / "config.pbtxt"]:
                 file.replace(target / file.relative_to(staged))
@@ -58,13 +36,17 @@ def add_to_repository(
 
 
 def _lay_out(model: Path, folder: Path, backend: Backend) -> None:
-    templates = files("duecast.triton_models")
-    version = folder / "1"
+    kind, templates, version = kind_of(model), files("duecast.triton_models"), folder / "1"
     version.mkdir(parents=True)
-    kind = folder.name.partition("-")[0]
-    config = templates / kind / f"{backend.partition('-')[0]}.pbtxt"
-    (folder / "config.pbtxt").write_bytes(config.read_bytes())
-    shutil.copyfile(model / "model.pt", version / "model.pt")
-    shutil.copyfile(model / "config.json", version / "config.json")
+    config = (templates / kind.name / f"{backend.partition('-')[0]}.pbtxt").read_text()
+    digest = f'{{ string_value: "{kind.layout_digest}" }}'
+    config += f'parameters {{ key: "{LAYOUT_PARAMETER}", value: {digest} }}\n'
+    (folder / "config.pbtxt").write_text(config)
+    for name in (SCRIPT_FILE, CONFIG_FILE):
+        shutil.copyfile(model / name, version / name)
     if backend == "python":
         (version / "model.py").write_bytes((templates / "model.py").read_bytes())
+    elif backend == "libtorch-fp16" and kind.half_precision:
+        from duecast.inference.export import half_precision_script
+
+        (version / SCRIPT_FILE).write_bytes(half_precision_script(model))

@@ -11,12 +11,9 @@ from numpy.typing import NDArray
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from duecast.config import Settings, revealed
-from duecast.core.view import Floats, ModelInputs
 from duecast.errors import DuecastError, UnavailableError
-from duecast.inference.repository import triton_name
-
-INPUT_NAMES = ("TOKENS__0", "LENGTHS__1", "CONTEXT__2", "CANDIDATES__3")
-OUTPUT_NAME = "DELAYS__0"
+from duecast.models.delay.info import DELAY
+from duecast.models.kind import Floats, Inputs, ModelKind
 
 
 class TritonClient:
@@ -96,25 +93,26 @@ class TritonClient:
 
 
 class TritonPredictor:
-    def __init__(self, client: TritonClient, model_version: str | None = None) -> None:
-        """With no version, the one delay model that Triton serves."""
-        self._client, prefix = client, triton_name("")
-        served = [
-            name.removeprefix(prefix) for name in client.ready_models() if name.startswith(prefix)
-        ]
+    def __init__(
+        self, client: TritonClient, model_version: str | None = None, kind: ModelKind[Any] = DELAY
+    ) -> None:
+        """With no version, the one model of its kind that Triton serves."""
+        served = kind.versions_in(client.ready_models())
         if model_version is None and len(served) > 1:
             raise DuecastError(
                 "Triton serves several models: pick one with `duecast model promote`"
             )
         if not served or (model_version and model_version not in served):
             raise UnavailableError(
-                f"Triton does not serve the delay model {model_version or 'yet'}"
+                f"Triton does not serve the {kind.name} model {model_version or 'yet'}"
             )
-        self.model_version = model_version or served[0]
+        self._client, self._kind = client, kind
+        self.model_version = model_version or served.pop()
 
-    def predict(self, batches: Sequence[ModelInputs]) -> list[Floats]:
-        requests = [dict(zip(INPUT_NAMES, batch, strict=True)) for batch in batches]
-        return self._client.infer(triton_name(self.model_version), requests, OUTPUT_NAME)
+    def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
+        kind = self._kind
+        requests = [dict(zip(kind.input_names, batch, strict=True)) for batch in batches]
+        return self._client.infer(kind.triton_name(self.model_version), requests, kind.output_name)
 
 
 def _tensors(arrays: Mapping[str, NDArray[Any]]) -> list[Any]:

@@ -1,42 +1,32 @@
-"""Reads Avro that was written with one of our own flat schemas, at twice the general speed.
+"""Reads an event that was written with our own schema, at twice the general speed.
 
-Most of fastavro's time goes to logical types, so it reads the plain values and we convert them.
+Avro holds times and money as the integers that an event wants, so no logical type is converted.
 """
 
 import json
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 from io import BytesIO
 from typing import Any
 
 import fastavro
 from fastavro.schema import to_parsing_canonical_form
 
-_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+from duecast.core.events import Input
 
 
 class OwnSchemaReader:
-    def __init__(self, schema: dict[str, Any]) -> None:
-        self._plain = fastavro.parse_schema(json.loads(to_parsing_canonical_form(schema)))
-        converters = ((field["name"], _converter(field["type"])) for field in schema["fields"])
-        self._converters = [(name, convert) for name, convert in converters if convert]
+    def __init__(self, schema: dict[str, Any], event_type: type[Input]) -> None:
+        plain = json.loads(to_parsing_canonical_form(schema))
+        self._plain, self._event_type = fastavro.parse_schema(plain), event_type
+        self._amounts = [
+            field["name"]
+            for field in plain["fields"]
+            if field["type"] in ("bytes", ["null", "bytes"])
+        ]
 
-    def read(self, body: BytesIO) -> dict[str, Any]:
+    def read(self, body: BytesIO) -> Input:
+        """The event is not checked yet."""
         record: Any = fastavro.schemaless_reader(body, self._plain, None)
-        for name, convert in self._converters:
-            if (value := record[name]) is not None:
-                record[name] = convert(value)
-        return record  # type: ignore[no-any-return]
-
-
-def _converter(avro: Any) -> Callable[[Any], Any] | None:
-    match avro:
-        case ["null", inner]:
-            return _converter(inner)
-        case {"logicalType": "timestamp-micros"}:
-            return lambda micros: _EPOCH + _MICROSECOND * micros
-        case {"logicalType": "decimal", "scale": scale}:
-            step = Decimal(10) ** -scale
-            return lambda digits: step * int.from_bytes(digits, signed=True)
-    return None
+        for name in self._amounts:
+            if (digits := record[name]) is not None:
+                record[name] = int.from_bytes(digits, signed=True)
+        return self._event_type(*record.values())

@@ -1,9 +1,10 @@
 """Records to bytes and back, as Avro single objects, Schema Registry frames or JSON."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from functools import partial
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +13,15 @@ import msgspec
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from duecast.config import Settings, revealed
-from duecast.core.events import FraudReport, Input, Repayment, Transaction
+from duecast.core.events import FraudReported, Input, RepaymentSettled, TransactionCreated
 from duecast.errors import DuecastError, InvalidEventError
 from duecast.schemas import FRAUD_REPORTS, REPAYMENTS, TOPICS, TRANSACTIONS, record_type, schema_of
 from duecast.schemas.avro import OwnSchemaReader
+from duecast.schemas.records import (
+    FraudReportFields,
+    RepaymentFields,
+    TransactionFields,
+)
 
 if TYPE_CHECKING:
     from duecast.schemas.registry import Registry
@@ -23,10 +29,10 @@ if TYPE_CHECKING:
 MAX_RECORD_BYTES = 64 * 1024
 SINGLE_OBJECT, SINGLE_OBJECT_HEADER_BYTES = b"\xc3\x01", 10
 REGISTRY_FRAME, REGISTRY_HEADER_BYTES = b"\x00", 5
-EVENT_TYPES: dict[str, type[Input]] = {
-    TRANSACTIONS: Transaction,
-    REPAYMENTS: Repayment,
-    FRAUD_REPORTS: FraudReport,
+_INPUT_TYPES: dict[str, tuple[type, type[Input]]] = {
+    TRANSACTIONS: (TransactionFields, TransactionCreated),
+    REPAYMENTS: (RepaymentFields, RepaymentSettled),
+    FRAUD_REPORTS: (FraudReportFields, FraudReported),
 }
 _to_json = msgspec.json.Encoder().encode
 
@@ -44,7 +50,10 @@ class Codec:
             raise DuecastError("DUECAST_OUTPUT_FORM=registry needs DUECAST_REGISTRY_OPTIONS")
 
         self._schemas = {topic: fastavro.parse_schema(schema_of(topic)) for topic in TOPICS}
-        self._own_readers = {topic: OwnSchemaReader(schema_of(topic)) for topic in EVENT_TYPES}
+        self._own_readers = {
+            topic: OwnSchemaReader(schema_of(topic), event_type)
+            for topic, (_, event_type) in _INPUT_TYPES.items()
+        }
         self._headers: dict[str, bytes] = {}
         self._writers: dict[bytes, Any] = {}  # by header
         for path in settings.writer_schemas.glob("*.avsc") if settings.writer_schemas else ():
@@ -73,41 +82,41 @@ class Codec:
             raise InvalidEventError("the record is empty")
         if len(value) > MAX_RECORD_BYTES:
             raise InvalidEventError(f"the record is over {MAX_RECORD_BYTES:,} bytes")
-        event: Input = self.decode(topic, value, EVENT_TYPES[topic])
+        if self._writer(topic, value) is self._schemas[topic]:
+            event: Input = _read_avro(topic, value, self._own_readers[topic].read)
+            event.check()
+        else:
+            event = self.decode(topic, value, _INPUT_TYPES[topic][0]).to_event()
         return event
 
     def decode(self, topic: str, value: bytes, into: Any = None) -> Any:
-        into = into or record_type(topic)
+        into, writer, ours = (
+            into or record_type(topic),
+            self._writer(topic, value),
+            self._schemas[topic],
+        )
         try:
-            if value.startswith(SINGLE_OBJECT):
-                record = self._read_avro(topic, value, SINGLE_OBJECT_HEADER_BYTES)
-            elif value.startswith(REGISTRY_FRAME):
-                record = self._read_avro(topic, value, REGISTRY_HEADER_BYTES)
-            else:
+            if writer is None:
                 return msgspec.json.decode(value, type=into)
-            return msgspec.convert(record, into)
+            read = partial(
+                fastavro.schemaless_reader,
+                writer_schema=writer,
+                reader_schema=None if writer is ours else ours,
+            )
+            return msgspec.convert(_read_avro(topic, value, read), into)
         except msgspec.ValidationError as error:
             raise InvalidEventError(str(error)) from None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InvalidEventError(f"the record is neither Avro nor JSON: {error}") from None
 
-    def _read_avro(self, topic: str, value: bytes, header_bytes: int) -> Any:
-        header, ours = value[:header_bytes], self._schemas[topic]
-        if len(header) < header_bytes:
+    def _writer(self, topic: str, value: bytes) -> Any:
+        """The schema that the record names, or None if it is not Avro."""
+        if not value.startswith((SINGLE_OBJECT, REGISTRY_FRAME)):
+            return None
+        size = _header_bytes(value)
+        if len(value) < size:
             raise InvalidEventError("the record is cut short")
-        writer = self._writers.get(header) or self._look_up(topic, header)
-        body = BytesIO(value[header_bytes:])
-        try:
-            if writer is ours and (reader := self._own_readers.get(topic)):
-                record: Any = reader.read(body)
-            else:
-                record = fastavro.schemaless_reader(body, writer, None if writer is ours else ours)
-        except Exception as error:  # damaged bytes can raise nearly anything
-            reason = f"{type(error).__name__}: {str(error)[:200]}"
-            raise InvalidEventError(f"the record does not fit {topic}'s schema: {reason}") from None
-        if body.read(1):
-            raise InvalidEventError("the record has bytes after its last field")
-        return record
+        return self._writers.get(value[:size]) or self._look_up(topic, value[:size])
 
     def _look_up(self, topic: str, header: bytes) -> Any:
         if header.startswith(SINGLE_OBJECT):
@@ -139,3 +148,19 @@ class Codec:
 def single_object_header(schema: Any) -> bytes:
     canonical = to_parsing_canonical_form(schema)
     return SINGLE_OBJECT + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
+
+
+def _header_bytes(value: bytes) -> int:
+    return SINGLE_OBJECT_HEADER_BYTES if value[0] else REGISTRY_HEADER_BYTES
+
+
+def _read_avro(topic: str, value: bytes, read: Callable[[BytesIO], Any]) -> Any:
+    body = BytesIO(value[_header_bytes(value) :])
+    try:
+        record = read(body)
+    except Exception as error:  # damaged bytes can raise nearly anything
+        reason = f"{type(error).__name__}: {str(error)[:200]}"
+        raise InvalidEventError(f"the record does not fit {topic}'s schema: {reason}") from None
+    if body.read(1):
+        raise InvalidEventError("the record has bytes after its last field")
+    return record

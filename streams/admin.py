@@ -9,14 +9,14 @@ from confluent_kafka import murmur2
 from confluent_kafka.admin import NewPartitions  # type: ignore[attr-defined]
 
 from duecast.config import Settings
-from duecast.core.account import Record
-from duecast.engine.ports import Changes
-from duecast.engine.stored import record_from, to_stored
+from duecast.core.units import micros_of
 from duecast.errors import DuecastError
 from duecast.schemas import INPUTS, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.state.cassandra import CassandraStore
-from duecast.streams.inbox import ERASED_HEADER
+from duecast.state.format import decode_account, encode_erasure
+from duecast.state.store import Changes
+from duecast.streams.consumer import ERASED_HEADER
 from duecast.streams.kafka import Topics, kafka_outages
 from duecast.streams.publisher import KafkaPublisher
 
@@ -28,7 +28,7 @@ def erase_user(settings: Settings, user_id: str) -> None:
     with closing(CassandraStore(settings)) as store:
         if not store.load([user_id]):  # erasure is for good, so a typing slip must not pass
             raise DuecastError(f"there is no account for user {user_id!r}")
-        store.erase(user_id, to_stored(Record(erased_at=datetime.now(UTC))))
+        store.erase(user_id, encode_erasure(micros_of(datetime.now(UTC))))
     publisher = KafkaPublisher(settings, Codec(settings))
     # The user's worker drops its copy on reading this, and tells consumers after its last output.
     publisher.send(TRANSACTIONS, [(user_id, None)], headers=[ERASED_HEADER])
@@ -70,6 +70,6 @@ def _rebuild_alarms(store: CassandraStore, count: int) -> None:
     while some := list(islice(accounts, ACCOUNTS_PER_SAVE)):
         changes = [Changes(claim, day, alarms=defaultdict(set)) for claim in claims]
         for user_id, stored in some:
-            if wake_day := record_from(stored).wake_day:
+            if wake_day := decode_account(stored)[0].wake_day:
                 changes[murmur2(user_id.encode(), count)].alarms[wake_day].add(user_id)
         store.save(changes)

@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from confluent_kafka import (
-    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -23,6 +22,7 @@ from duecast.schemas import INPUTS, SCORES, TOPICS, TRANSACTIONS, WARNINGS
 
 Client = TypeVar("Client")
 Position = tuple[str, int]  # a topic's full name, and a partition
+Offsets = dict[Position, int]
 
 # Kafka's default of a week would lose input that waits out an outage, and the retraining record.
 _KEEP_FOREVER = {"retention.ms": "-1"}
@@ -42,19 +42,6 @@ def make_client(kind: Callable[[Any], Client], settings: Settings, own: dict[str
         return kind(config)
     except KafkaException as error:
         raise DuecastError(f"DUECAST_KAFKA_OPTIONS is not valid: {error.args[0].str()}") from None
-
-
-def reading_consumer(settings: Settings) -> Consumer:
-    """For reading assigned partitions from outside any group."""
-    own = {
-        "group.id": f"{settings.group}-reader",
-        "enable.auto.commit": False,
-        "enable.partition.eof": True,
-        "auto.offset.reset": "earliest",
-        "fetch.queue.backoff.ms": 10,
-        "fetch.wait.max.ms": 100,
-    }
-    return make_client(Consumer, settings, own)
 
 
 def is_end(message: Message) -> bool:
@@ -110,7 +97,7 @@ class Topics:
             raise DuecastError(f"partition counts differ ({found}): run `duecast repartition`")
         return counts[TRANSACTIONS]
 
-    def end_offsets(self, positions: Collection[Position]) -> dict[Position, int]:
+    def end_offsets(self, positions: Collection[Position]) -> Offsets:
         """Fresh from the brokers, so an answer also shows that they can be reached."""
         for pause_seconds in (0, 0.2, 1):  # a new topic has no leader for a moment
             with suppress(UnavailableError):
@@ -119,7 +106,7 @@ class Topics:
             self.partition_counts()  # after a leader election, the client must learn the new one
         return self._end_offsets(positions)
 
-    def _end_offsets(self, positions: Collection[Position]) -> dict[Position, int]:
+    def _end_offsets(self, positions: Collection[Position]) -> Offsets:
         latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
         wanted = {TopicPartition(*position): latest for position in positions}
         if not wanted:

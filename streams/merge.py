@@ -6,33 +6,32 @@ repayments, and everyone would look overdue.
 
 from collections import deque
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
-from duecast.core.events import EARLIEST_TIME
+from duecast.core.events import EARLIEST_US
 
 MESSAGE_OVERHEAD_BYTES = 400
 DECODED_AT_ONCE = 64
 
 
-class Entry(Struct, gc=False):
-    at: datetime
-    event: Any  # an event, or in the lane of reports a fraud report
+class InputRecord(Struct, gc=False):
+    at_us: int
+    event: Any  # an event, or in the buffer of reports a fraud report
     message: Any
 
 
-class Lane:
+class PartitionBuffer:
     """What has been fetched from one partition of one topic and not yet processed."""
 
-    def __init__(self, decode: Callable[[list[Any]], list[Entry]]) -> None:
-        """`decode` deals with the messages that hold no event for this lane, and leaves them out.
+    def __init__(self, decode: Callable[[list[Any]], list[InputRecord]]) -> None:
+        """`decode` deals with the messages that hold no event for this buffer, and leaves them out.
 
         It is called late, so that an event is still in the processor's cache when it is applied.
         """
         self._decode = decode
-        self.entries: deque[Entry] = deque()
+        self.records: deque[InputRecord] = deque()
         self.undecoded: deque[Any] = deque()
         self.size = 0  # of the undecoded
         self.fetched_to: int | None = None
@@ -42,9 +41,9 @@ class Lane:
     @property
     def position(self) -> int | None:
         """Everything before this offset has been handed on."""
-        if not (self.entries or self.undecoded):
+        if not (self.records or self.undecoded):
             return self.fetched_to
-        offset: int = (self.entries[0].message if self.entries else self.undecoded[0]).offset()
+        offset: int = (self.records[0].message if self.records else self.undecoded[0]).offset()
         return offset
 
     @property
@@ -53,26 +52,26 @@ class Lane:
 
     @property
     def idle(self) -> bool:
-        return self.at_end and not (self.entries or self.undecoded)
+        return self.at_end and not (self.records or self.undecoded)
 
     def add(self, messages: list[Any]) -> None:
         self.undecoded += messages
         self.size += _size(messages)
 
-    def next_time(self) -> datetime | None:
+    def next_at_us(self) -> int | None:
         """The earlier of the first two, so that one far-off time holds nobody up.
 
-        None if there is no entry, or the second is still to be fetched.
+        None if there is no record, or the second is still to be fetched.
         """
-        entries = self.entries
-        while len(entries) < 2:
+        records = self.records
+        while len(records) < 2:
             if not self.undecoded:
-                return entries[0].at if entries and self.at_end else None
+                return records[0].at_us if records and self.at_end else None
             count = min(len(self.undecoded), DECODED_AT_ONCE)
             messages = [self.undecoded.popleft() for _ in range(count)]
             self.size -= _size(messages)
-            entries += self._decode(messages)
-        first, second = entries[0].at, entries[1].at
+            records += self._decode(messages)
+        first, second = records[0].at_us, records[1].at_us
         return first if first <= second else second
 
 
@@ -80,50 +79,57 @@ def _size(messages: list[Any]) -> int:
     return sum(map(len, messages)) + MESSAGE_OVERHEAD_BYTES * len(messages)
 
 
-class Merge:
+class TimeMerge:
     def __init__(
-        self, transactions: Lane, repayments: Lane, reports: Lane, patience_seconds: float
+        self,
+        transactions: PartitionBuffer,
+        repayments: PartitionBuffer,
+        reports: PartitionBuffer,
+        patience_seconds: float,
     ) -> None:
         """`patience_seconds` is how long one topic's records wait for an empty other topic."""
         self.transactions, self.repayments, self.reports = transactions, repayments, reports
-        self._reached = EARLIEST_TIME
+        self._reached_us = EARLIEST_US
         self._patience_seconds = patience_seconds
-        self._waiting: tuple[Lane, float] | None = None
+        self._waiting: tuple[PartitionBuffer, float] | None = None
 
-    def take(self, limit: int, now: float) -> list[Entry]:
-        taken: list[Entry] = []
+    def take(self, limit: int, now: float) -> list[InputRecord]:
+        taken: list[InputRecord] = []
         transactions, repayments = self.transactions, self.repayments
-        drawn, repaid = transactions.entries, repayments.entries
-        drawn_at, repaid_at = transactions.next_time(), repayments.next_time()
+        drawn, repaid = transactions.records, repayments.records
+        drawn_at_us, repaid_at_us = transactions.next_at_us(), repayments.next_at_us()
         for _ in range(limit):
-            if drawn_at and repaid_at:
-                self._waiting, lane = None, transactions if drawn_at <= repaid_at else repayments
+            if drawn_at_us and repaid_at_us:
+                self._waiting, buffer = (
+                    None,
+                    transactions if drawn_at_us <= repaid_at_us else repayments,
+                )
             elif bool(drawn) == bool(repaid):
                 self._waiting = None
                 break
             else:
-                lane, other = (transactions, repayments) if drawn else (repayments, transactions)
-                if not (other.at_end and self._waited(lane, now)):
+                buffer, other = (transactions, repayments) if drawn else (repayments, transactions)
+                if not (other.at_end and self._waited(buffer, now)):
                     break
-            taken.append(lane.entries.popleft())
-            if lane is transactions:
-                drawn_at = lane.next_time()
+            taken.append(buffer.records.popleft())
+            if buffer is transactions:
+                drawn_at_us = buffer.next_at_us()
             else:
-                repaid_at = lane.next_time()
+                repaid_at_us = buffer.next_at_us()
         if taken:
-            self._reached = taken[-1].at
+            self._reached_us = taken[-1].at_us
         return taken
 
-    def take_reports(self) -> list[Entry]:
+    def take_reports(self) -> list[InputRecord]:
         """Those whose transactions have been handed on, as far as time can tell."""
-        taken, lane, caught_up = [], self.reports, self.transactions.idle
-        while (lane.next_time() or lane.entries) and (
-            caught_up or lane.entries[0].at <= self._reached
+        taken, buffer, caught_up = [], self.reports, self.transactions.idle
+        while (buffer.next_at_us() or buffer.records) and (
+            caught_up or buffer.records[0].at_us <= self._reached_us
         ):
-            taken.append(lane.entries.popleft())
+            taken.append(buffer.records.popleft())
         return taken
 
-    def _waited(self, lane: Lane, now: float) -> bool:
-        if self._waiting is None or self._waiting[0] is not lane:
-            self._waiting = (lane, now)
+    def _waited(self, buffer: PartitionBuffer, now: float) -> bool:
+        if self._waiting is None or self._waiting[0] is not buffer:
+            self._waiting = (buffer, now)
         return now - self._waiting[1] >= self._patience_seconds

@@ -1,10 +1,18 @@
 """What the worker tells Prometheus, and whether it is healthy."""
 
 import time
+from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
+from confluent_kafka import Message
 from prometheus_client import Counter, Gauge, Histogram
 
+from duecast import schemas
+from duecast.engine.engine import Engine
+from duecast.streams.publisher import KafkaPublisher
+
+SAMPLE_EVERY = 16
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300, 3600)
 
 LAG = Gauge("duecast_lag_records", "Input records of this worker's partitions not yet scored")
@@ -26,6 +34,31 @@ STAGE_SECONDS = Histogram(
 SCORE = Histogram("duecast_score", "Published scores, sampled", buckets=range(100, 1001, 100))
 
 of_stage = cache(STAGE_SECONDS.labels)
+
+
+class MeteredPublisher(KafkaPublisher):
+    def publish(self, topic: str, records: Sequence[Any]) -> None:
+        super().publish(topic, records)
+        if topic == schemas.SCORES:
+            for record in records[::SAMPLE_EVERY]:
+                SCORE.observe(record.score)
+        elif topic == schemas.WARNINGS:
+            for record in records:
+                if record.state == "raised":
+                    WARNINGS.labels(record.kind).inc()
+
+
+def note_batch(messages: Sequence[Message], engine: Engine) -> None:
+    now = time.time()
+    EVENTS.inc(len(messages))
+    BATCH_RECORDS.observe(len(messages))
+    if engine.duplicates:
+        DUPLICATES.inc(engine.duplicates)
+    for message in messages[::SAMPLE_EVERY]:
+        LATENCY.observe(now - message.timestamp()[1] / 1000)
+    while engine.stage_seconds:
+        stage, seconds = engine.stage_seconds.popitem()
+        of_stage(stage).observe(seconds)
 
 
 class Health:

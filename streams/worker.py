@@ -1,31 +1,34 @@
-"""The Faust app. confluent-kafka feeds its agent, because Faust's own consumer can lose events."""
+"""The Faust app: an agent for each of the engine's stages, and timers for what falls between.
+
+confluent-kafka feeds the agents, because Faust's own consumer can lose events. The stages block
+the event loop, since a change of thread costs as much as scoring ten events.
+"""
 
 import asyncio
-import errno
 import gc
 import signal
-import socket
 import sys
-import time
-from collections.abc import AsyncIterable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 
 import faust
 import structlog
 from faust.app.base import BootStrategy
-from faust.web import Request, Response, View
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from duecast.config import Settings
+from duecast.engine.decide import Predicted
+from duecast.engine.steps import Applied
 from duecast.errors import UnavailableError
 from duecast.streams import metrics
-from duecast.streams.session import Batch, Session
+from duecast.streams.probes import serving_probes
+from duecast.streams.servers import connect
+from duecast.streams.session import Session
 
 RETRY_SECONDS = 1.0
-IN_THREAD_SECONDS = 0.1  # a change of thread costs as much as scoring ten events
-Result = TypeVar("Result")
+CLOCK_SECONDS = CHECKPOINT_SECONDS = 0.1  # how often each is asked whether it is due
+LAG_SECONDS = 2.0
+COLLECTION_SECONDS, FULL_COLLECTION_SECONDS = 5.0, 3600.0
 
 log = structlog.get_logger()
 
@@ -39,117 +42,152 @@ class App(faust.App):
         """Faust would make folders for tables in the working directory, which may be read-only."""
 
 
+@dataclass(frozen=True)
+class Job:
+    """A batch or a tick of the clock. It goes round the agents once for each of its parts."""
+
+    session: Session
+    parts: Iterator[Applied]
+    done: asyncio.Future[None]
+
+    @contextmanager
+    def ending_on_failure(self) -> Iterator[None]:
+        """Faust would restart the agent and go on with the next job."""
+        try:
+            yield
+        except Exception as error:
+            self.done.set_exception(error)
+
+
 class Worker:
-    def __init__(self, settings: Settings, replay: bool, drain: bool) -> None:
-        self._settings, self._replay, self._drain = settings, replay, drain
-        self._health = metrics.Health(settings.stall_seconds)
-        self._thread = ThreadPoolExecutor(1)  # leaves the event loop free to answer probes
-        self._stopping = asyncio.Event()
-        self._app = App(
-            settings.group,
-            web_bind=settings.http_host,
-            web_port=settings.http_port,
-            web_in_thread=False,
-        )
-        self._app.boot_strategy = WithoutKafka(self._app, enable_web=True)
-        self._batches = self._app.channel()
-        self._app.agent(self._batches, name="score")(self._score)
-        self._add_pages()
+    def __init__(
+        self, settings: Settings, health: metrics.Health, replay: bool, drain: bool
+    ) -> None:
+        self._settings, self._health, self._replay, self._drain = settings, health, replay, drain
+        self._stopping, self._between_jobs = asyncio.Event(), asyncio.Lock()
+        self._session: Session | None = None
+        self._timer_failure: Exception | None = None
+        self._has_connected = False
+
+        app = self._app = App(settings.group, web_enabled=False)
+        app.boot_strategy = WithoutKafka(app)
+        self._to_apply, self._to_predict, self._to_publish = (app.channel() for _ in range(3))
+        app.agent(self._to_apply, name="apply")(self._apply)
+        app.agent(self._to_predict, name="predict")(self._predict)
+        app.agent(self._to_publish, name="publish")(self._publish)
+        if not replay:
+            self._every(CLOCK_SECONDS, lambda now: self._run(now, now.follow_wall_clock()))
+        self._every(CHECKPOINT_SECONDS, Session.checkpoint_if_due)
+        self._every(LAG_SECONDS, Session.report_lag)
+        self._every(COLLECTION_SECONDS, lambda _: _collect_garbage(1))
+        self._every(FULL_COLLECTION_SECONDS, lambda _: _collect_garbage(2))
 
     async def run(self) -> None:
         for stop_signal in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(stop_signal, self._stopping.set)
         await self._app.start()
         self._app.flow_control.resume()
-        log.info("listening", host=self._settings.http_host, port=self._app.conf.web_port)
         try:
-            # A wrong address should fail at once; a server that has once answered is waited for.
-            session: Session | None = await self._in_thread(self._connect)
             while not self._stopping.is_set():
                 try:
-                    await self._feed(session or await self._in_thread(self._connect))
+                    await self._run_session()
                 except UnavailableError as error:
+                    if not self._has_connected:  # a wrong address should fail at once
+                        raise
                     metrics.OUTAGES.inc()
                     log.warning("starting again from the committed offsets", reason=str(error))
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._stopping.wait(), RETRY_SECONDS)
-                session = None
         finally:
             await self._app.stop()
 
-    async def _feed(self, session: Session) -> None:
-        try:
-            batch: Batch | None = {}
-            while batch is not None:
-                following = asyncio.get_running_loop().create_future()
-                await self._batches.send(value=(session, batch, following))
-                batch = await following
-            self._stopping.set()
-            await self._in_thread(session.finish)
-        finally:
-            await self._in_thread(session.close)
-
-    async def _score(
-        self, batches: AsyncIterable[tuple[Session, Batch, asyncio.Future[Batch | None]]]
-    ) -> None:
-        async for session, batch, following in batches:
+    async def _run_session(self) -> None:
+        with (
+            connect(self._settings) as servers,
+            closing(Session(self._settings, servers, self._health, self._replay)) as session,
+        ):
+            log.info("connected", model_version=servers.delay_model.model_version)
+            self._session, self._timer_failure, self._has_connected = session, None, True
             try:
-                following.set_result(await self._in_thread(self._turn, session, batch))
-            except Exception as error:  # the feeder must hear of it, or it would wait for ever
-                following.set_exception(error)
+                while await self._feed(session):
+                    pass
+            finally:
+                self._session = None
 
-    def _turn(self, session: Session, batch: Batch) -> Batch | None:
-        """Process a batch and those close behind it. Returns the next, or None to stop."""
-        ends_at = time.monotonic() + IN_THREAD_SECONDS
-        while True:
-            session.process(batch)
-            if self._drain and not batch and session.drained():
-                log.info("drained")
-                return None
+    async def _feed(self, session: Session) -> bool:
+        """Take one batch through the agents. Returns whether to go on."""
+        async with self._between_jobs:
+            if self._timer_failure:
+                raise self._timer_failure
             if self._stopping.is_set():
-                return None
-            batch = session.next_batch()
-            if time.monotonic() >= ends_at:
-                return batch
+                session.finish()
+                return False
+            batch = session.fetch()
+            await self._run(session, session.apply(batch))
+            if batch.events and session.is_live:
+                _collect_garbage(0)  # the Cassandra driver leaves cycles
+            if self._drain and not batch.events and session.has_read_all():
+                await self._run(session, session.bring_clocks_level())
+                if session.finish():
+                    log.info("drained")
+                    self._stopping.set()
+                    return False
+            return True
 
-    def _connect(self) -> Session:
-        return Session(self._settings, self._health, self._replay)
+    async def _run(self, session: Session, parts: Iterator[Applied]) -> None:
+        job = Job(session, parts, asyncio.get_running_loop().create_future())
+        await self._to_apply.send(value=job)
+        await job.done
 
-    async def _in_thread(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+    async def _apply(self, jobs: AsyncIterable[Job]) -> None:
+        async for job in jobs:
+            with job.ending_on_failure():
+                if (applied := next(job.parts, None)) is None:
+                    job.done.set_result(None)
+                else:
+                    await self._to_predict.send(value=(job, applied))
 
-    def _add_pages(self) -> None:
-        health = self._health
+    async def _predict(self, parts: AsyncIterable[tuple[Job, Applied]]) -> None:
+        async for job, applied in parts:
+            with job.ending_on_failure():
+                await self._to_publish.send(value=(job, job.session.predict(applied)))
 
-        async def show_metrics(view: View, _: Request) -> Response:
-            return view.bytes(generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+    async def _publish(self, parts: AsyncIterable[tuple[Job, Predicted]]) -> None:
+        async for job, predicted in parts:
+            with job.ending_on_failure():
+                job.session.publish(predicted)
+                await self._to_apply.send(value=job)
 
-        async def show_health(view: View, _: Request) -> Response:
-            return view.json({"healthy": health.healthy}, status=200 if health.healthy else 503)
+    def _every(self, seconds: float, chore: Callable[[Session], Awaitable[None] | None]) -> None:
+        """A timer that waits for the job in hand. Its failure ends the session."""
 
-        async def show_ready(view: View, _: Request) -> Response:
-            return view.json({"ready": health.ready}, status=200 if health.ready else 503)
+        async def on_timer() -> None:
+            async with self._between_jobs:
+                try:
+                    if self._session and (rest := chore(self._session)):
+                        await rest
+                except Exception as error:
+                    self._session, self._timer_failure = None, error
 
-        self._app.page("/metrics")(show_metrics)
-        self._app.page("/health")(show_health)
-        self._app.page("/ready")(show_ready)
+        self._app.timer(seconds, traced=False)(on_timer)
+
+
+def _collect_garbage(generation: int) -> None:
+    """Between jobs, when little is alive. Only generation 2 walks the whole cache."""
+    gc.collect(generation)
 
 
 def run_worker(settings: Settings, replay: bool, drain: bool) -> None:
-    gc.set_threshold(2_000_000)  # a backstop: the session collects at better moments
+    gc.set_threshold(2_000_000)  # a backstop: the worker collects at better moments
+    gc.freeze()  # what was imported need never be walked
     # Once glibc has freed a block this large, it keeps smaller ones instead of mapping them anew.
     bytes(30 << 20)
     sys.setswitchinterval(0.001)  # scoring must not wait long for the saving threads
+    health = metrics.Health(settings.stall_seconds)
 
     async def main() -> None:
-        try:
-            await Worker(settings, replay, drain).run()
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE or "http_port" in settings.model_fields_set:
-                raise
-            # No port was asked for, so a second worker on the machine takes a free one.
-            with socket.create_server((settings.http_host, 0)) as probe:
-                elsewhere = settings.model_copy(update={"http_port": probe.getsockname()[1]})
-            await Worker(elsewhere, replay, drain).run()
+        await Worker(settings, health, replay, drain).run()
 
-    asyncio.run(main())
+    with serving_probes(settings, health) as port:
+        log.info("listening", host=settings.http_host, port=port)
+        asyncio.run(main())

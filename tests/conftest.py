@@ -15,8 +15,8 @@ settings.load_profile("seeded")
 
 
 def train_on_simulated(folder, users, **changes):
-    from duecast.model.variants import VARIANTS
-    from duecast.training.train import train_model
+    from duecast.models.delay.train import train_model
+    from duecast.models.delay.variants import VARIANTS
 
     histories = events_by_user(simulate_book(users, seed=1))
     config = replace(VARIANTS["default"], **changes)

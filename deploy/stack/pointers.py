@@ -2,7 +2,8 @@
 
 from duecast.deploy.stack.cassandra import Cassandra
 from duecast.errors import DuecastError
-from duecast.inference.serving import POINTER_FACT, pointer_from
+from duecast.inference.pointer import pointer_from
+from duecast.models.delay.info import DELAY
 
 _KEYSPACES = (
     "SELECT keyspace_name FROM system_schema.tables WHERE table_name = 'facts' ALLOW FILTERING"
@@ -11,16 +12,16 @@ _KEYSPACES = (
 
 def promote_everywhere(cassandra: Cassandra, version: str) -> set[str]:
     """Promote it in each keyspace that has a pointer. Returns the versions that stay in use."""
-    in_use = {version}
+    in_use, fact = {version}, DELAY.pointer_fact
     with cassandra.cluster() as cluster:
         session = cluster.connect()
         for (keyspace,) in session.execute(_KEYSPACES):
             table = f'"{keyspace}".facts'
             select = f"SELECT value FROM {table} WHERE name = %s"
-            for (stored,) in session.execute(select, [POINTER_FACT]):
+            for (stored,) in session.execute(select, [fact]):
                 pointer = pointer_from(stored).promoted(version)
                 update = f"UPDATE {table} SET value = %s WHERE name = %s IF value = %s"
-                if not session.execute(update, [pointer.to_text(), POINTER_FACT, stored]).one()[0]:
+                if not session.execute(update, [pointer.to_text(), fact, stored]).one()[0]:
                     raise DuecastError("Another command changed the models meanwhile: try again.")
                 in_use |= pointer.versions
     return in_use

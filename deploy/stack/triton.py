@@ -14,7 +14,8 @@ from duecast.deploy.stack.downloads import triton_wheel
 from duecast.deploy.stack.options import HOST
 from duecast.deploy.stack.server import Server
 from duecast.errors import DuecastError
-from duecast.inference.repository import add_to_repository, triton_name
+from duecast.inference.repository import add_to_repository
+from duecast.models.delay.info import DELAY
 
 # Small enough for two models in a container's 64 MiB of /dev/shm; it grows on demand.
 SHARED_MEMORY_STEP_BYTES = 8 << 20
@@ -50,9 +51,9 @@ class Triton(Server):
         return name
 
     def retire_all_but(self, versions: set[str]) -> None:
-        kept = {self.repository / triton_name(version) for version in versions}
+        kept = {self.repository / DELAY.triton_name(version) for version in versions}
         with self.client() as client:
-            for retired in set(self.repository.glob(triton_name("*"))) - kept:
+            for retired in set(self.repository.glob(DELAY.triton_name("*"))) - kept:
                 client.unload_model(retired.name, client_timeout=30)
                 shutil.rmtree(retired)
 

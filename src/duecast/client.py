@@ -5,13 +5,15 @@ from itertools import islice
 from typing import Self
 
 from duecast.config import Settings, load_settings
-from duecast.core.events import FraudReport, Input, Repayment, Transaction
-from duecast.schemas.codec import EVENT_TYPES, Codec
+from duecast.schemas import FRAUD_REPORTS, REPAYMENTS, TRANSACTIONS
+from duecast.schemas.codec import Codec
+from duecast.schemas.records import FraudReport, Repayment, Transaction
 from duecast.streams.publisher import KafkaPublisher
 
 __all__ = ["Client", "FraudReport", "Repayment", "Settings", "Transaction"]
 
 _EVENTS_PER_SEND = 1000
+_RECORD_TYPES = {TRANSACTIONS: Transaction, REPAYMENTS: Repayment, FRAUD_REPORTS: FraudReport}
 
 
 class Client:
@@ -24,11 +26,17 @@ class Client:
         settings = settings or load_settings()
         self._publisher = KafkaPublisher(settings, Codec(settings))
 
-    def send(self, *events: Input) -> None:
-        for topic, kind in EVENT_TYPES.items():
+    def send(self, *events: Transaction | Repayment | FraudReport) -> None:
+        for event in events:
+            if not isinstance(event, Transaction | Repayment | FraudReport):
+                name = type(event).__name__
+                raise TypeError(
+                    f"cannot send a {name}: give a Transaction, Repayment or FraudReport"
+                )
+        for topic, kind in _RECORD_TYPES.items():
             self._publisher.publish(topic, [each for each in events if isinstance(each, kind)])
 
-    def send_all(self, events: Iterable[Input]) -> int:
+    def send_all(self, events: Iterable[Transaction | Repayment | FraudReport]) -> int:
         """Send a stream of any length. Returns how many events it held."""
         remaining, count = iter(events), 0
         self._publisher.send_in_bulk(True)

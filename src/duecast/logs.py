@@ -35,3 +35,4 @@ def configure_logs() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("duecast").setLevel(logging.INFO)
     logging.getLogger("cassandra.cluster").setLevel(logging.CRITICAL)  # we name its failures
+    logging.getLogger("mode.timers").setLevel(logging.ERROR)  # ours wait for a batch by design

@@ -9,8 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 from pydantic import SecretStr
 
 from duecast.api.server import http_server, listen
-from tests.api.books import Served, late_payer
 from tests.support.events import draw
+from tests.support.queries import Served, late_payer
 
 MARKUP = '../<img src="x"> &amp; ação#?'
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -54,7 +54,7 @@ def opened(browser, app):
 
 
 def test_from_the_book_to_a_user(browser, served):
-    answer = served.advisor.explain(MARKUP)
+    answer = served.queries.explain(MARKUP)
     with opened(browser, served.app()) as (page, _):
 
         def card(title):
@@ -75,7 +75,7 @@ def test_from_the_book_to_a_user(browser, served):
         expect(card("Open transactions")).to_contain_text("350.00 EUR")
         expect(card("Delay curve").locator("path").first).to_be_visible()
         line = card("Score over time").locator("path").last.get_attribute("d")
-        assert line.count("H") == len(served.published.history(MARKUP).scores)
+        assert line.count("H") == len(served.index.history(MARKUP).scores)
         assert "NaN" not in page.content()
         expect(page.locator("main img")).to_have_count(0)
 

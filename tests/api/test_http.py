@@ -6,13 +6,13 @@ from pydantic import SecretStr
 
 from duecast.api.access import allowed_hosts
 from duecast.config import load_settings
-from duecast.core.account import Record
-from duecast.engine.stored import to_stored
+from duecast.core.units import micros_of
 from duecast.errors import DuecastError, UnavailableError
+from duecast.state.format import encode_erasure
 from duecast.state.sqlite import SqliteStore
-from tests.api.books import Served, late_payer
 from tests.support.engine import FormulaPredictor
 from tests.support.events import at
+from tests.support.queries import Served, late_payer
 
 ODD_IDS = ["a/b", ".", "..", "%2F?x=1&y#z", "a+b c", " ação 株式会社 🙂", "0\x000", "é" * 256]
 PER_USER = ["score", "explanation", "open-transactions", "score-history"]
@@ -29,7 +29,7 @@ def served(tmp_path_factory):
     events = [event for user in ("u", "gone", *ODD_IDS) for event in late_payer(user)]
     served = Served(tmp_path_factory.mktemp("book"), events)
     with closing(SqliteStore(served.path)) as store:
-        store.erase("gone", to_stored(Record(erased_at=at(201))))
+        store.erase("gone", encode_erasure(micros_of(at(201))))
     return served
 
 

@@ -7,29 +7,22 @@ from contextlib import closing
 import httpx2
 import pytest
 
-from duecast.client import Client
 from duecast.state.cassandra import CassandraStore
-from duecast.streams.kafka import Topics
-from tests.api.books import late_payer
 from tests.support.events import draw
+from tests.support.queries import late_payer
 from tests.support.servers import DUECAST, free_port, wait_for
 
 pytestmark = pytest.mark.servers
 
 
 def test_the_api_agrees_with_the_stream_and_follows_it(deployment):
-    def send(*events):
-        with Client(deployment.settings) as client:
-            client.send(*events)
-
     def get(path, **query):
         return httpx2.get(f"{url}/{path}", params=query, timeout=60, trust_env=False)
 
     def users():
         return sum(sum(band["users"].values()) for band in get("distribution").json()["bands"])
 
-    Topics(deployment.settings).ensure()
-    send(*late_payer("a/b"), *late_payer("leaver"))
+    deployment.publish([*late_payer("a/b"), *late_payer("leaver")])
     deployment.drain()
     port = free_port()
     url, command = f"http://127.0.0.1:{port}/v1", [DUECAST, "serve", "--port", str(port)]
@@ -57,7 +50,7 @@ def test_the_api_agrees_with_the_stream_and_follows_it(deployment):
 
             deployment.run("erase", "leaver")
             assert get("score", user_id="leaver").status_code == 410
-            send(*(draw("first", 191, user=user) for user in ("c", "d", "e")))
+            deployment.publish(draw("first", 191, user=user) for user in ("c", "d", "e"))
             deployment.drain()
             wait_for(lambda: users() == 4 and get("distribution").json()["feed"] == "following")
             wait_for(lambda: "leaver" not in get("warnings").text)

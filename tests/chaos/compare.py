@@ -2,17 +2,13 @@
 
 from collections import defaultdict
 from contextlib import closing
-from datetime import datetime
-from decimal import Decimal
 from operator import attrgetter, itemgetter
 
-from msgspec import convert
-
 from duecast.core.calendar import Calendar, date_of
-from duecast.embedded import CallbackPublisher, replay
-from duecast.engine.export import load_account
+from duecast.engine.embedded import CallbackPublisher, replay
 from duecast.inference.local import LocalPredictor
 from duecast.schemas import OUTCOMES, SCORES, WARNINGS
+from duecast.state.accounts import load_account
 from duecast.state.cassandra import CassandraStore
 from duecast.state.sqlite import SqliteStore
 from tests.faults import checks
@@ -22,12 +18,6 @@ from tests.faults.oracle import Expected, first_of_each_id
 # The shape of a batch moves the model's last digits, and so at times a score by one point.
 TOLERANCES = {"score": 1, "potential_risk": 1e-4, "actual_risk": 1e-9, "p_late_30": 1e-4}
 FIELDS = (*TOLERANCES, "open_amount", "other_open_amounts", "days_past_due", "status", "thin_file")
-TYPES = {
-    "as_of": datetime,
-    "settled_at": datetime | None,
-    "open_amount": Decimal,
-    "other_open_amounts": dict[str, Decimal],
-}
 by_user = itemgetter("user_id")
 
 
@@ -35,19 +25,19 @@ def compare(deployment, sent, model):
     """Raises at the first difference. Returns what was counted."""
     settings = deployment.settings
     calendar, (accepted, _) = Calendar(settings.zone), first_of_each_id(sent)
-    last_day = max(calendar.day(event.at) for event in accepted)
+    last_day = max(calendar.day_at(event.at_us) for event in accepted)
     right, right_store = _fault_free_run(accepted, model, settings, last_day)
 
     assert not deployment.read("dead-letter"), "there are dead letters"
-    records = {t: list(map(_typed, deployment.read(t))) for t in (SCORES, WARNINGS, OUTCOMES)}
+    records = {t: deployment.read(t) for t in (SCORES, WARNINGS, OUTCOMES)}
     updates, warnings, outcomes = (grouped(each, by_user) for each in records.values())
     histories = grouped(accepted, attrgetter("user_id"))
     with closing(CassandraStore(settings)) as store, closing(right_store):
         assert {user_id for user_id, _ in store.scan()} == histories.keys(), "the users differ"
         for user_id, events in histories.items():
             account = checks.check_events(store, user_id, calendar, events)
-            book = load_account(right_store, user_id, calendar).book
-            assert account.book == book, f"user {user_id}'s account differs"
+            profile = load_account(right_store, user_id, calendar).profile
+            assert account.profile == profile, f"user {user_id}'s account differs"
 
             checks.check_update_ids(user_id, updates[user_id], events, settings.zone)
             ids = {update["id"] for update in updates[user_id]}
@@ -58,8 +48,8 @@ def compare(deployment, sent, model):
                 checks.check_fields(f"user {user_id}'s last update", update, fields, TOLERANCES)
                 checks.check_standing_warnings(update["active_warnings"], expected)
             checks.check_outcomes(outcomes[user_id], expected)
-            checks.check_standing_warnings(account.record.watch.active, expected)
-            checks.check_warnings(account.record.watch, warnings[user_id], expected)
+            checks.check_standing_warnings(account.record.warnings.active, expected)
+            checks.check_warnings(account.record.warnings, warnings[user_id], expected)
 
     outputs = [record["id"] for topic in records.values() for record in topic]
     return {
@@ -68,11 +58,6 @@ def compare(deployment, sent, model):
         "outputs": len(set(outputs)),
         "repeated outputs": len(outputs) - len(set(outputs)),
     }
-
-
-def _typed(record):
-    """The reader gives times and money as text."""
-    return record | {name: convert(record[name], TYPES[name]) for name in TYPES if name in record}
 
 
 class _Updates:

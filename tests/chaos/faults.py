@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 
-from tests.chaos.watch import Watch
+from tests.chaos.watch import WarningState
 
 WORKER_FAULTS = ("kill", "freeze", "scale")
 SERVER_FAULTS = ("kafka", "cassandra", "triton")
@@ -19,7 +19,7 @@ class Fleet:
     def __init__(self, stack, deployment, logs, rng):
         self.silences = defaultdict(list)  # seconds that a partition went unscored, by fault
         self._stack, self._deployment, self._logs, self._rng = stack, deployment, logs, rng
-        self._watch = Watch(deployment.settings)
+        self._watch = WarningState(deployment.settings)
         self._workers, self._numbers = [], count(1)
 
     def grow_to(self, size):
@@ -74,7 +74,7 @@ class Fleet:
         server.kill()
         server.start()
         server.wait_ready()
-        self._watch = Watch(self._deployment.settings)  # the old one keeps a stale leader
+        self._watch = WarningState(self._deployment.settings)  # the old one keeps a stale leader
         self._settle()
         return time.monotonic() - killed
 

@@ -2,13 +2,14 @@
 
 import threading
 import time
-from datetime import timedelta
 from itertools import count
 
 from msgspec.structs import replace
 
 from duecast.client import Client
+from duecast.core.units import DAY_US
 from duecast.errors import UnavailableError
+from duecast.schemas.records import record_of
 from tests.faults.books import in_arrival_order, user_events, with_repeats
 
 BURST_SECONDS = 0.1
@@ -32,9 +33,9 @@ def _moved(event, wave):
     for name in ("transaction_id", "repayment_id", "reverses"):
         if value := getattr(event, name, None):
             changes[name] = f"{wave}:{value}"
-    for name in ("created_at", "due_at", "settled_at"):
+    for name in ("at_us", "due_at_us"):
         if value := getattr(event, name, None):
-            changes[name] = value + timedelta(days=wave * WAVE_DAYS)
+            changes[name] = value + wave * WAVE_DAYS * DAY_US
     return replace(event, **changes)
 
 
@@ -55,7 +56,7 @@ class Load(threading.Thread):
             burst = [next(self._events) for _ in range(self._burst_size)]
             while not self._abandoned:
                 try:
-                    client.send(*burst)
+                    client.send(*map(record_of, burst))
                     client.flush()
                     break
                 except UnavailableError:

@@ -10,7 +10,7 @@ POLL_SECONDS = 0.1
 PATIENCE_SECONDS = 180
 
 
-class Watch:
+class WarningState:
     """All topics share keys and a partition count, so a score's partition is its input's."""
 
     def __init__(self, settings):

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from duecast.core import account
-from duecast.core.view import view_of
-from duecast.engine.export import full_history
+from duecast.core.tokenizer import delay_row
+from duecast.core.units import DAY_US
+from duecast.state.accounts import full_history
 from tests.support.engine import Harness
 from tests.support.events import DAY_ZERO, draw, repay, reverse
 
@@ -46,7 +47,7 @@ def final_state(events, restart_every):
     stored, update = run.account(), run.latest()
     outcomes = {o["transaction_id"]: (o["outcome"], o["delay_days"]) for o in run.outcomes}
     figures = [update[name] for name in ("score", "open_amount", "days_past_due", "status")]
-    return stored.book, full_history(run.store, stored)[0], figures, outcomes
+    return stored.profile, full_history(run.store, stored)[0], figures, outcomes
 
 
 @settings(max_examples=300)
@@ -73,8 +74,8 @@ def test_an_account_loads_without_folding_and_still_knows_its_ids():
     run, events = Harness(), [draw("a", 0), draw("b", 1), repay("a", 2), draw("c", 3)]
     run.send(*events)
     run.restart()
-    with patch.object(account.Book, "apply", side_effect=AssertionError("folded")):
-        assert set(run.account().book.debts) == {"b", "c"}
+    with patch.object(account.CreditProfile, "apply", side_effect=AssertionError("folded")):
+        assert set(run.account().profile.debts) == {"b", "c"}
     assert run.send(*events, draw("a", 9)) == ["transaction_id 'a' is known with different content"]
     assert len(run.scores) == len(events)
 
@@ -86,7 +87,7 @@ def test_the_stored_account_stays_small_as_history_grows():
         run.send(*(draw(f"t{index + n:05}", day) for n in range(50)))
         run.send(*(repay(f"t{index + n:05}", day + 0.5) for n in range(50)))
     assert run.account().record.event_count == 10_000
-    assert len(run.store.load(["u"])["u"]) < 45_000 + 4 * 10_000  # 4 bytes mark each archived id
+    assert len(run.store.load(["u"])["u"]) < 47_000 + 4 * 10_000  # 4 bytes for each archived id
 
 
 @given(st.permutations(range(12)))
@@ -99,6 +100,6 @@ def test_ids_do_not_change_what_the_model_sees(ids):
                 events.append(repay(name, 10 + n % 2))
         run = Harness()
         run.send(*events)
-        return view_of(run.account().book, DAY_ZERO + 12)
+        return delay_row(run.account().profile, (DAY_ZERO + 12) * DAY_US)
 
     assert view(ids) == view(range(12))

@@ -1,10 +1,14 @@
 from datetime import datetime
-from decimal import Decimal
+from decimal import Decimal, localcontext
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from duecast.core.events import Repayment, Transaction
+from duecast.core.events import EARLIEST_US, LATEST_US
+from duecast.core.units import decimal_of, e4_of, micros_of, time_of
 from duecast.errors import InvalidEventError
+from duecast.schemas.records import Repayment, Transaction
 from tests.support.events import at, draw, repay
 
 
@@ -38,3 +42,9 @@ def test_invalid_events_say_why(make, reason):
 def test_spellings_of_the_same_content_are_equal():
     plain = Transaction("a", "u", at(0), Decimal("0.3"), "EUR")
     assert plain == Transaction("a", "u", at(0), Decimal(str(0.1 + 0.2)), "eur", attributes={})
+
+
+@given(st.integers(EARLIEST_US, LATEST_US), st.integers(-(10**30), 10**30))
+def test_units_convert_exactly_whatever_the_callers_decimal_context(at_us, amount_e4):
+    with localcontext(prec=3):
+        assert (micros_of(time_of(at_us)), e4_of(decimal_of(amount_e4))) == (at_us, amount_e4)

@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from duecast.core import account
-from duecast.core.book import Book
-from duecast.core.events import Repayment, Transaction
-from duecast.core.tokens import SETTLED_WINDOW, TOKEN_COLUMNS
-from duecast.core.view import stack_views, view_of
+from duecast.core.profile import CreditProfile
+from duecast.core.tokenizer import delay_row
+from duecast.core.tokens import SETTLED_WINDOW, Token
+from duecast.models.delay.inputs import stack_delay_rows
+from duecast.schemas.records import Repayment, Transaction
 from tests.support.engine import Harness
 from tests.support.events import DAY_ZERO, UTC_CALENDAR, draw, repay, reverse
 
@@ -153,10 +154,10 @@ def test_one_cent_left_is_not_a_debt(run, paid, warned):
 def test_payment_on_the_due_day_in_the_lenders_zone_is_on_time(zone):
     run, local = Harness(zone=zone), ZoneInfo(zone)
     created, due = datetime(2024, 3, 1, tzinfo=local), datetime(2024, 3, 31, tzinfo=local)
-    run.send(*(Transaction(name, "u", created, Decimal(5), "EUR", due) for name in "ab"))
-    run.send(Repayment("1", "a", "u", datetime(2024, 3, 31, 23, 59, tzinfo=local)))
+    run.send(*(Transaction(name, "u", created, Decimal(5), "EUR", due).to_event() for name in "ab"))
+    run.send(Repayment("1", "a", "u", datetime(2024, 3, 31, 23, 59, tzinfo=local)).to_event())
     assert run.latest()["status"] == "current"
-    run.send(Repayment("2", "b", "u", datetime(2024, 4, 1, 0, 1, tzinfo=local)))
+    run.send(Repayment("2", "b", "u", datetime(2024, 4, 1, 0, 1, tzinfo=local)).to_event())
     assert results(run) + results(run, "b") == [("settled", 0), ("settled", 1)]
 
 
@@ -171,19 +172,19 @@ def test_past_the_limit_of_open_transactions_only_new_ones_are_refused(run, monk
     monkeypatch.setattr(account, "MAX_OPEN_TRANSACTIONS", 3)
     refusals = run.send(*(draw(name, 0) for name in "abcd"), repay("a", 1), draw("e", 2))
     assert refusals == ["the user has no room for more than 3 open transactions"]
-    assert run.account().book.debts.keys() == {"b", "c", "e"}
+    assert run.account().profile.debts.keys() == {"b", "c", "e"}
 
 
 def test_more_debts_than_the_window_settled_at_once_give_one_view_whatever_their_ids():
     def view(names):
-        book = Book()
+        book = CreditProfile()
         events = [draw(name, day, 10 + day) for day, name in enumerate(names)]
         events += [repay(name, 100) for name in names]
         for event in sorted(events, key=lambda event: event.order):
             book.apply(event, UTC_CALENDAR, ())
-        return view_of(book, book.moment)
+        return delay_row(book, book.local_us)
 
     names = [f"t{number:02}" for number in range(70)]
     assert view(names) == view(names[::-1])
-    created = stack_views([view(names)]).tokens[0, :, TOKEN_COLUMNS.index("created")]
+    created = stack_delay_rows([view(names)]).tokens[0, :, Token.CREATED]
     assert (created - DAY_ZERO).tolist() == list(range(70 - SETTLED_WINDOW, 70))

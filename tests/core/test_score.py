@@ -88,4 +88,4 @@ def test_default_caps_the_score_after_90_days():
 def test_utilization(events, utilization):
     run = Harness()
     run.send(*events)
-    assert run.account().book.debts["x"].utilization == pytest.approx(utilization)
+    assert run.account().profile.debts["x"].utilization == pytest.approx(utilization)

@@ -40,11 +40,11 @@ def test_both_configs_parse_and_declare_the_same_tensors(tiny_model, tmp_path):
     assert libtorch.HasField("dynamic_batching")
 
 
-@pytest.mark.parametrize("config", ["", "{}", '{"model_version": "../elsewhere"}'])
-def test_a_bad_config_is_refused(tiny_model, tmp_path, config):
+@pytest.mark.parametrize("damage", [("{", ""), ("model_version", "x"), ("1" * 12, "../elsewhere")])
+def test_a_bad_config_is_refused(tiny_model, tmp_path, damage):
     model = tiny_model(1)
-    (model / "config.json").write_text(config)
-    with pytest.raises(DuecastError, match="not a model's config"):
+    (model / "config.json").write_text((model / "config.json").read_text().replace(*damage))
+    with pytest.raises(DuecastError, match="is damaged"):
         add_to_repository(model, tmp_path, "python")
     assert files_under(tmp_path) == []
 

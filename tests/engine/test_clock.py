@@ -1,4 +1,4 @@
-from duecast.engine.engine import Run
+from duecast.engine.engine import PartitionEvents
 from tests.support.engine import Harness
 from tests.support.events import DAY_ZERO, at, draw, repay
 
@@ -52,14 +52,14 @@ def test_a_warning_held_back_today_is_raised_when_repayments_catch_up():
     run.send(draw("a", 1, user="paid"), draw("a", 1, user="late"), repayments_waiting=True)
     run.send(repay("a", 20, user="paid"))
     assert run.warned("past_due") == []
-    run.engine.release_held(0)
+    run.engine.complete(run.engine.release_held(0))
     assert [w["user_id"] for w in run.warnings if w["kind"] == "past_due"] == ["late"]
 
 
 def test_a_backlog_sets_one_alarm_for_a_user_and_it_rings():
     run = Harness(replay=False)
     events = [draw(str(day), day, terms=3) for day in range(0, 50, 5)]
-    run.engine.process([Run(0, events)], today=DAY_ZERO + 100)
+    run.engine.process([PartitionEvents(0, events)], today=DAY_ZERO + 100)
     run.restart()
     assert run.store.alarm_days(0) == {DAY_ZERO + 100}
     run.advance(100)

@@ -1,44 +1,44 @@
 """A reason is true if replaying the user's events without its cause gains about its points."""
 
-from datetime import timedelta
-
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from duecast.config import Settings
-from duecast.core.events import Repayment, Transaction
-from duecast.embedded import final_scores
+from duecast.core.events import RepaymentSettled, TransactionCreated
+from duecast.core.profile import profile_of
+from duecast.core.units import DAY_US
+from duecast.engine.embedded import final_scores
 from duecast.inference.local import LocalPredictor
-from duecast.ledger.books import book_of
 from duecast.ledger.events import events_by_user
 from duecast.ledger.simulate import simulate_book
 from tests.support.engine import Harness
 from tests.support.events import UTC_CALENDAR, draw, repay
 
-day_of = UTC_CALENDAR.day
+day_of = UTC_CALENDAR.day_at
 
 
 def without(code, events, day):
-    drawn = {each.transaction_id: each for each in events if isinstance(each, Transaction)}
-    paid = {each.transaction_id: each for each in events if isinstance(each, Repayment)}
+    drawn = {each.transaction_id: each for each in events if isinstance(each, TransactionCreated)}
+    paid = {each.transaction_id: each for each in events if isinstance(each, RepaymentSettled)}
     for key, debt in drawn.items():
-        if code == "late_history" and key in paid and day_of(paid[key].at) > day_of(debt.due_at):
-            paid[key] = replace(paid[key], settled_at=debt.due_at + timedelta(hours=12))
-        elif code == "past_due" and key not in paid and day_of(debt.due_at) < day:
-            paid[key] = Repayment(key, key, debt.user_id, debt.due_at + timedelta(hours=12))
+        due_day, noon_us = day_of(debt.due_at_us), debt.due_at_us + DAY_US // 2
+        if code == "late_history" and key in paid and day_of(paid[key].at_us) > due_day:
+            paid[key] = replace(paid[key], at_us=noon_us)
+        elif code == "past_due" and key not in paid and due_day < day:
+            paid[key] = RepaymentSettled(key, key, debt.user_id, noon_us)
         elif code == "no_history" and not paid:
-            paid[key] = Repayment(key, key, debt.user_id, debt.due_at)
+            paid[key] = RepaymentSettled(key, key, debt.user_id, debt.due_at_us)
     return sorted([*drawn.values(), *paid.values()], key=lambda event: event.order)
 
 
 def claimed_and_real_points(model, code, users=1500):
     histories = list(events_by_user(simulate_book(users, seed=9)))
-    day = max(day_of(events[-1].at) for events in histories)
+    day = max(day_of(events[-1].at_us) for events in histories)
     predictor, claimed, real = LocalPredictor(model), [], []
     before, after = (
         final_scores(
-            [("u", book_of(own, UTC_CALENDAR)) for own in each], predictor, day, Settings()
+            [("u", profile_of(own, UTC_CALENDAR)) for own in each], predictor, day, Settings()
         )
         for each in (histories, [without(code, each, day) for each in histories])
     )

@@ -10,7 +10,7 @@ from duecast.core.calendar import day_number
 from duecast.evaluation.backtest import Plan
 from duecast.evaluation.debts import debts_of, with_outcomes
 from duecast.ledger.table import SCHEMA
-from duecast.model.variants import VARIANTS
+from duecast.models.delay.variants import VARIANTS
 from tests.support.events import UTC_CALENDAR
 
 START = datetime(2024, 1, 1, tzinfo=UTC)

@@ -9,14 +9,14 @@ from typer.testing import CliRunner
 from duecast.cli.main import app
 from duecast.errors import DuecastError
 from duecast.ledger.simulate import simulate_book
-from duecast.model.folder import read_training
 from tests.evaluation.books import CUTOFF, ledger_of, quick
+from tests.support.models import training_of
 
 
 @pytest.fixture
 def backtest(tmp_path, monkeypatch):
     variants = {name: quick(name) for name in ("default", "gru")}
-    monkeypatch.setattr("duecast.model.variants.VARIANTS", variants)
+    monkeypatch.setattr("duecast.models.delay.variants.VARIANTS", variants)
 
     def run(ledger, cutoff, *options, name="ledger.csv"):
         ledger.write_csv(tmp_path / name)
@@ -48,7 +48,7 @@ def test_the_figures_follow_from_the_predictions_file(backtest, tmp_path):
     assert measures["log_rmse"]["value"] == pytest.approx(error)
     assert measures["auc_5"]["value"] == pytest.approx(roc_auc_score(delay > 5, rows["p_late_5"]))
     assert list(metrics["models"]) == ["duecast", "moving-average", "boosted-trees", "gru"]
-    training = read_training(tmp_path / "model")
+    training = training_of(tmp_path / "model")
     assert (metrics["format"], training.seed, training.until.date()) == (1, 3, CUTOFF)
 
 

@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from duecast.evaluation.backtest import PRODUCT, predict
-from duecast.evaluation.serving import PREDICTED
+from duecast.evaluation.replay import PREDICTED
 from duecast.ledger.simulate import simulate_book
 from duecast.ledger.table import MONEY, TIME_COLUMNS
 from tests.evaluation.books import CUTOFF, plan

@@ -5,7 +5,8 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from duecast.core.events import Repayment, Transaction
+from duecast.core.units import DAY_US
+from duecast.schemas.records import Repayment, Transaction
 from tests.support.events import START
 
 KINDS = ["payment"] * 6 + ["credit_note", "write_off"]
@@ -41,13 +42,13 @@ def user_events(rng, user_id, days, transactions):
                 at = START + rng.randint(0 if careless else paid, last) * step
                 named = "t0" if careless else name
                 events.append(Repayment(f"{key}/r", named, user_id, at, None, "reversal", key))
-    return events
+    return [event.to_event() for event in events]
 
 
 def with_repeats(rng, events, conflicts=0.0):
     """Adds duplicates and, with `conflicts`, events that reuse an id."""
     repeats = [event for event in events if rng.random() < 0.15]
-    rivals = [replace(event, amount=Decimal(77)) for event in events if rng.random() < conflicts]
+    rivals = [replace(event, amount_e4=770_000) for event in events if rng.random() < conflicts]
     return events + repeats + rivals
 
 
@@ -56,6 +57,6 @@ def in_arrival_order(rng, events, late_days):
 
     def arrival(event):
         days = rng.uniform(0, late_days) if rng.random() < lateness else 0
-        return event.at + timedelta(days=days), rng.random()
+        return event.at_us + days * DAY_US, rng.random()
 
     return sorted(events, key=arrival)

@@ -5,11 +5,12 @@ from operator import itemgetter
 
 from msgspec.structs import asdict
 
+from duecast.core.account import Account, fold_of
+from duecast.core.aging import aging_of
 from duecast.core.calendar import date_of
-from duecast.core.events import Transaction
-from duecast.core.standing import standing_of
-from duecast.engine.estimates import assess_books
-from duecast.engine.export import full_history, load_account
+from duecast.core.events import TransactionCreated
+from duecast.engine.estimates import assess_profiles
+from duecast.state.accounts import full_history, load_account, load_archive
 from tests.faults.oracle import Expected, HistoryPredictor, first_of_each_id
 
 TOLERANCES = {"score": 0.51, "actual_risk": 1e-6, "potential_risk": 1e-6, "p_late_30": 1e-6}
@@ -28,16 +29,16 @@ def check_world(world):
     for user_id, events in grouped(accepted, lambda event: event.user_id).items():
         expected = Expected(events, world.settings.zone, date_of(world.today))
         account = check_events(store, user_id, world.calendar, events)
-        [stored] = assess_books([(user_id, account.book)], HistoryPredictor(), world.today)
+        [stored] = assess_profiles([(user_id, account.profile)], HistoryPredictor(), world.today)
         check_fields(f"user {user_id}'s account", asdict(stored), expected.assessment())
         check_update_ids(user_id, updates[user_id], events, world.settings.zone)
         for update in highest(updates[user_id]):
             check_fields(f"user {user_id}'s last update", update, expected.assessment())
             check_standing_warnings(update["active_warnings"], expected, world.may_hold_warnings)
         check_outcomes(outcomes[user_id], expected)
-        check_standing_warnings(account.record.watch.active, expected, world.may_hold_warnings)
-        check_warnings(account.record.watch, warnings[user_id], expected)
-        wake_day = standing_of(account.book, world.today).wake_day
+        check_standing_warnings(account.record.warnings.active, expected, world.may_hold_warnings)
+        check_warnings(account.record.warnings, warnings[user_id], expected)
+        wake_day = aging_of(account.profile, world.today).wake_day
         assert bool(wake_day) == (account.record.wake_day > world.today), "an alarm was missed"
 
 
@@ -59,8 +60,11 @@ def check_events(store, user_id, calendar, events):
     assert account, f"user {user_id} has no account"
     history, forecasts = full_history(store, account)
     assert history == sorted(events, key=lambda e: e.order), f"user {user_id}'s events differ"
+    refolded = fold_of(account.record, load_archive(store, account), user_id, calendar)
+    assert Account(user_id, calendar, account.record, refolded).profile == account.profile
+    assert refolded.reversed_ids == account.fold.reversed_ids
     assert account.record.event_count == len(events), f"user {user_id}'s events were miscounted"
-    drawn = {event.transaction_id for event in events if isinstance(event, Transaction)}
+    drawn = {event.transaction_id for event in events if isinstance(event, TransactionCreated)}
     assert forecasts.keys() == drawn, f"user {user_id}'s forecasts are incomplete"
     return account
 
@@ -104,12 +108,12 @@ def check_standing_warnings(conditions, expected, may_hold=False):
     assert standing <= due or expected.has_recent_write_off, problem  # a write-off is no cure
 
 
-def check_warnings(watch, warnings, expected):
+def check_warnings(state, warnings, expected):
     for kind in ("likely_late", "high_utilization"):
-        for name in watch.active[kind].transaction_ids if kind in watch.active else ():
+        for name in state.active[kind].transaction_ids if kind in state.active else ():
             assert expected.loans[name].unpaid, f"{kind} stands for {name}, which is closed"
     sent = Counter({w["id"]: (w["condition"], w["state"]) for w in warnings}.values())
-    for condition, episodes in watch.episodes.items():
-        cleared = episodes - (condition in watch.active)
+    for condition, episodes in state.episodes.items():
+        cleared = episodes - (condition in state.active)
         assert sent[condition, "raised"] >= episodes, f"a raising of {condition} is missing"
         assert sent[condition, "cleared"] >= cleared, f"a clearing of {condition} is missing"

@@ -8,8 +8,9 @@ from statistics import fmean
 
 import numpy as np
 
-from duecast.core.events import Transaction
-from duecast.core.tokens import CONTEXT_COLUMNS, OUTPUT_COLUMNS, TOKEN_COLUMNS
+from duecast.core.events import TransactionCreated
+from duecast.core.tokens import Context, DelayOutput, Token
+from duecast.schemas.records import Transaction, record_of
 
 YEAR, EPOCH = timedelta(days=365), date(1970, 1, 1)
 
@@ -23,15 +24,15 @@ class HistoryPredictor:
         return [self._predict(batch) for batch in batches]
 
     def _predict(self, batch):
-        log_delay = np.log1p(batch.tokens[:, :, TOKEN_COLUMNS.index("delay")].clip(0)).sum(axis=1)
-        log_delay /= batch.context[:, CONTEXT_COLUMNS.index("settled_count")].clip(1)
-        settled = batch.tokens[:, :, TOKEN_COLUMNS.index("settled")]
+        log_delay = np.log1p(batch.tokens[:, :, Token.DELAY].clip(0)).sum(axis=1)
+        log_delay /= batch.context[:, Context.SETTLED_COUNT].clip(1)
+        settled = batch.tokens[:, :, Token.SETTLED]
         weights = (settled > 0) * (1 + settled // 1 % 3)
-        used = (batch.tokens[:, :, TOKEN_COLUMNS.index("utilization")] * weights).sum(axis=1)
-        delays = np.empty((*batch.candidates.shape[:2], len(OUTPUT_COLUMNS)), np.float32)
+        used = (batch.tokens[:, :, Token.UTILIZATION] * weights).sum(axis=1)
+        delays = np.empty((*batch.candidates.shape[:2], len(DelayOutput)), np.float32)
         delays[:] = (log_delay / 6)[:, None, None]
         mean_days = 9 * batch.candidates[:, :, 0] ** 2 + (4 * log_delay + used)[:, None]
-        delays[:, :, OUTPUT_COLUMNS.index("mean_days")] = mean_days
+        delays[:, :, DelayOutput.MEAN_DAYS] = mean_days
         return delays
 
 
@@ -39,7 +40,7 @@ def first_of_each_id(arrivals):
     """The events that count, and those that must be refused for reusing an id."""
     accepted, refused = {}, []
     for event in arrivals:
-        drawn = isinstance(event, Transaction)
+        drawn = isinstance(event, TransactionCreated)
         key = (event.user_id, drawn, event.transaction_id if drawn else event.repayment_id)
         if accepted.setdefault(key, event) != event:
             refused.append(event)
@@ -67,11 +68,15 @@ class Loan:
 
 class Expected:
     def __init__(self, events, zone, today):
-        self.zone, self.today = zone, today
+        self.zone, self.today, events = zone, today, list(map(record_of, events))
         self.loans, self.history = {}, []  # history: each ended loan's day, use and delay
         self._peaks, self._before_instant, self._now = {}, {}, None
-        drawn = [(e.at, 0, e.transaction_id, e) for e in events if isinstance(e, Transaction)]
-        repaid = [(e.at, 1, e.repayment_id, e) for e in events if not isinstance(e, Transaction)]
+        drawn = [
+            (e.created_at, 0, e.transaction_id, e) for e in events if isinstance(e, Transaction)
+        ]
+        repaid = [
+            (e.settled_at, 1, e.repayment_id, e) for e in events if not isinstance(e, Transaction)
+        ]
         self._reversed = {event.reverses for *_, event in repaid}
         self._write_offs, early = [], []
         for at, is_repayment, _, event in sorted(drawn + repaid):
@@ -150,9 +155,11 @@ class Expected:
         )
         peak = self._peaks.get(currency, 0)
         self._peaks[currency] = max(peak, owed + amount)
-        owed, peak = self._before_instant.setdefault((currency, transaction.at), (owed, peak))
+        owed, peak = self._before_instant.setdefault(
+            (currency, transaction.created_at), (owed, peak)
+        )
         full_use = max(peak, owed + amount) if limit is None else limit or amount
-        due = self._day(max(transaction.at, transaction.due_at or transaction.at))
+        due = self._day(max(transaction.created_at, transaction.due_at or transaction.created_at))
         self.loans[transaction.transaction_id] = Loan(transaction, due, full_use, amount)
 
     def _repay(self, repayment):
@@ -168,14 +175,14 @@ class Expected:
         if repayment.kind != "write_off":
             loan.written_off = max(loan.written_off - (amount - covered), 0)
             if covered and repayment.kind == "payment":
-                loan.paid_at = repayment.at
+                loan.paid_at = repayment.settled_at
             if loan.is_crumb(loan.unpaid):
                 loan.unpaid = Decimal(0)
         elif covered:
             if not loan.written_off_on:
                 self._write_offs.append(loan)
             loan.written_off += covered
-            loan.written_off_on = self._day(repayment.at)
+            loan.written_off_on = self._day(repayment.settled_at)
         if not (loan.unpaid or loan.written_off):
             self._end(loan)
 

@@ -1,4 +1,5 @@
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 
@@ -7,24 +8,28 @@ from duecast.core.debt import Outcome
 from duecast.engine import outputs
 from duecast.engine.cache import AccountCache
 from duecast.engine.clock import DailyClock
-from duecast.engine.engine import Engine
+from duecast.errors import UnavailableError
 from duecast.state import cassandra
 from duecast.state.cassandra import CassandraStore
+from duecast.streams.checkpoint import Checkpoints
+from duecast.streams.merge import PartitionBuffer
+from duecast.streams.publisher import KafkaPublisher
 from tests.faults.soak import simulate
-from tests.faults.worker import Worker
 from tests.faults.world import World
 
 
 def test_nothing_is_lost_or_doubled():
     totals = sum(map(simulate, range(600)), Counter())
-    for fault in ("crash", "frozen owner", "handover", "failed call", "partial store call"):
-        assert totals[fault] > 50
+    del totals["events"]
+    assert len(totals) == 8, "a kind of fault never struck"
+    assert min(totals.values()) > 50
 
 
 def test_a_seed_always_gives_the_same_run(monkeypatch):
-    worlds = [World(7, monkeypatch.setattr), World(7, monkeypatch.setattr)]
-    for world in worlds:
-        world.run()
+    worlds = []
+    for _ in range(2):
+        worlds.append(World(7, monkeypatch.setattr))
+        worlds[-1].run()
     assert worlds[0].faults
     assert worlds[0].outputs == worlds[1].outputs
 
@@ -35,24 +40,43 @@ def wrap(patch, owner, name, wrapper):
 
 
 def commit_before_save(patch):
-    def checkpoint(right, engine, commit=lambda: None):
-        commit()
-        right(engine)
+    def start(right, checkpoints):
+        with suppress(UnavailableError):
+            checkpoints._commit(checkpoints.processed)
+        right(checkpoints)
 
-    wrap(patch, Engine, "checkpoint", checkpoint)
+    wrap(patch, Checkpoints, "start", start)
 
 
 def save_before_confirm(patch):
-    confirm = Worker.confirm
+    def start(right, checkpoints):
+        checkpoints.finish()
+        checkpoints._store.save(checkpoints._engine.take_changes())
+        checkpoints._engine.mark_saved()
+        right(checkpoints)
 
-    def checkpoint(right, engine, commit=lambda: None):
-        right(engine)
-        engine.wait_until_saved()
-        confirm(engine._publisher)
-        commit()
+    wrap(patch, Checkpoints, "start", start)
 
-    patch(Worker, "confirm", lambda _: None)
-    wrap(patch, Engine, "checkpoint", checkpoint)
+
+def failed_delivery_unnoticed(patch):
+    def confirm(right, publisher):
+        with suppress(UnavailableError):
+            right(publisher)
+
+    wrap(patch, KafkaPublisher, "confirm", confirm)
+
+
+def offsets_of_what_was_only_fetched(patch):
+    patch(PartitionBuffer, "position", property(lambda buffer: buffer.fetched_to))
+
+
+def alarms_being_saved_are_missed(patch):
+    def take_changes(right, clock):
+        changes = right(clock)
+        clock.mark_saved()
+        return changes
+
+    wrap(patch, DailyClock, "take_changes", take_changes)
 
 
 def no_fencing(patch):
@@ -62,7 +86,7 @@ def no_fencing(patch):
 
 
 def no_duplicate_check(patch):
-    patch("duecast.core.log.Marks.has", lambda *_: False)
+    patch("duecast.core.archive.IdChecksums.has", lambda *_: False)
     patch(Account, "_refold", lambda account, event, _: count_again(account.record))
 
 
@@ -90,7 +114,6 @@ def eviction_during_a_save(patch):
     def take_changes(right, cache, changes):
         right(cache, changes)
         cache.mark_saved()
-        cache.evict()
 
     wrap(patch, AccountCache, "take_changes", take_changes)
 
@@ -117,6 +140,9 @@ def outcome_sequence_ignores_repayments(patch):
     [
         commit_before_save,
         save_before_confirm,
+        failed_delivery_unnoticed,
+        offsets_of_what_was_only_fetched,
+        alarms_being_saved_are_missed,
         no_fencing,
         no_duplicate_check,
         archive_not_consulted,

@@ -1,53 +1,54 @@
-"""A simulated worker: the real engine and store, with a chance of a fault at every call out."""
+"""A simulated worker: the real session on servers in memory, any call to which can fail."""
 
-from duecast.engine.cache import AccountCache
-from duecast.engine.engine import Engine, Run
-from duecast.engine.outputs import as_outputs
+from types import SimpleNamespace
+
 from duecast.errors import UnavailableError
+from duecast.streams.metrics import Health
+from duecast.streams.servers import Servers
+from duecast.streams.session import Session
+from tests.faults import kafka
 from tests.faults.oracle import HistoryPredictor
 from tests.faults.tables import run_all
 
 
 class Worker:
-    """It is also its engine's predictor, publisher and saver."""
+    """It is also its session's model, saver and view of the topics' ends."""
 
-    model_version = HistoryPredictor.model_version
+    model_version, shadow_version = HistoryPredictor.model_version, None
 
     def __init__(self, world, partitions):
         self.world, self.rng, self.partitions = world, world.rng, partitions
         self.asleep_until, self.dead, self.leaving = 0, False, False
-        self._unconfirmed = []
+        self._producers = []
 
     def run(self):
-        """Returns once all input is done or it was asked to leave."""
-        world, rng = self.world, self.rng
-        store = world.connect(self._carry)
-        engine = Engine(
-            store, self, self, world.settings, replay=world.replay, saver=rng.choice([self, None])
+        """Calls what the agents and timers do. Returns when all is done or it must leave."""
+        world, no_fraud = self.world, SimpleNamespace(scorer=lambda: None)
+        servers = Servers(
+            self, world.partition_count, world.connect(self._carry), self, self, no_fraud
         )
-        engine.cache = AccountCache(store, engine.calendar, world.cache_bytes)
-        engine.claim(self.partitions)
-        self.step()
-        offsets = {at: offset for at, offset in world.committed.items() if at[0] in self.partitions}
-        drained = False
-        while not (drained or self.leaving):
-            self.step()
-            ended, today = world.input_ended, world.today
-            runs = [self._read(partition, offsets) for partition in self.partitions]
-            unread = {at[0] for at, offset in offsets.items() if offset < len(world.topics[at])}
-            drained = ended and not unread
-            for run, position, _ in engine.process(runs, today):
-                self._unconfirmed.append(("dead-letter", runs[run].events[position]))
-            for partition in self.partitions:
-                waits = partition not in unread and engine.clocks[partition].waits_for(today)
-                if waits and (drained or not world.replay):
-                    engine.advance(partition, today)
-            if rng.random() < 0.3:
-                engine.cache.pack()
-            if not engine.saving and rng.random() < world.checkpoint_chance:
-                self._checkpoint(engine, offsets)
-        self._checkpoint(engine, offsets)
-        engine.wait_until_saved()
+        session = Session(world.settings, servers, Health(60), world.replay)
+
+        def through_the_stages(parts):
+            for applied in parts:
+                session.publish(session.predict(applied))
+
+        while True:
+            ended, batch = world.input_ended, session.fetch()
+            through_the_stages(session.apply(batch))
+            if self.leaving:
+                session.finish()
+                return
+            if not world.replay and self.rng.random() < 0.7:
+                through_the_stages(session.follow_wall_clock())
+            if self.rng.random() < 0.7:
+                session.checkpoint_if_due()
+            if ended and not batch.events and session.has_read_all():
+                through_the_stages(session.bring_clocks_level())
+                for partition in self.partitions if world.replay else ():
+                    through_the_stages(session._engine.advance(partition, world.today))
+                if session.finish():
+                    return
 
     def step(self, can_fail=False, in_store=False):
         """Others may run here, and this worker may be killed or frozen."""
@@ -55,50 +56,30 @@ class Worker:
         if can_fail and self.world.strikes("failed call"):
             raise UnavailableError("no answer")
 
+    def check_still_a_member(self):
+        if self not in self.world.owners:
+            raise UnavailableError("its partitions have gone to another")
+
     def die(self):
         self.dead = True
-        lost = self.rng.random()
-        self.world.deliver(each for each in self._unconfirmed if self.rng.random() > lost)
+        for producer in self._producers:
+            producer.lose_some()
+            self.world.deliver(producer.unsent)
+
+    def new_producer(self, config):
+        self._producers.append(kafka.Producer(self, config["on_delivery"]))
+        return self._producers[-1]
 
     def predict(self, batches):
         self.step(can_fail=True)
         return HistoryPredictor().predict(batches)
 
-    def publish(self, topic, records):
-        if records:
-            self._unconfirmed += [(topic, record) for record in as_outputs(records)]
-            self.step(can_fail=True)
-
-    def confirm(self):
+    def end_offsets(self, positions):
         self.step(can_fail=True)
-        self.world.deliver(self._unconfirmed)
-        self._unconfirmed = []
+        return {at: len(self.world.topics[at]) for at in positions}
 
-    def submit(self, work):
-        return _BackgroundSave(self, work)
-
-    def _read(self, partition, offsets):
-        """Each topic keeps its order. How the two interleave differs on every reading."""
-        topics, rng, events = self.world.topics, self.rng, []
-        lanes = [(partition, "transactions"), (partition, "repayments")]
-        by_time = rng.random() < 0.5
-        for _ in range(rng.randint(1, self.world.settings.batch_records)):
-            heads = {at: topics[at][offsets[at]] for at in lanes if offsets[at] < len(topics[at])}
-            if not heads:
-                break
-            lane = min(heads, key=lambda at: heads[at].at) if by_time else rng.choice([*heads])
-            events.append(heads[lane])
-            offsets[lane] += 1
-        return Run(partition, events, offsets[lanes[1]] < len(topics[lanes[1]]))
-
-    def _checkpoint(self, engine, offsets):
-        reached = dict(offsets)
-
-        def commit():
-            self.step(can_fail=True)
-            self.world.committed |= reached
-
-        engine.checkpoint(commit)
+    def submit(self, work, changes):
+        return _BackgroundSave(self, lambda: work(changes))
 
     def _carry(self, requests):
         self.step(in_store=True)

@@ -3,16 +3,25 @@
 from collections import Counter, defaultdict
 from datetime import timedelta
 from random import Random
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
+from confluent_kafka import murmur2
 from greenlet import getcurrent, greenlet
 
 from duecast.config import Settings
 from duecast.core import account
 from duecast.core.calendar import Calendar
-from duecast.core.events import Transaction
+from duecast.core.events import TransactionCreated
+from duecast.core.units import micros_of
+from duecast.engine import engine
+from duecast.engine.cache import AccountCache
 from duecast.errors import UnavailableError
-from tests.faults import books, tables
+from duecast.schemas import DEAD_LETTERS, INPUTS, REPAYMENTS, TRANSACTIONS
+from duecast.schemas.codec import Codec
+from duecast.schemas.records import record_of
+from duecast.streams import checkpoint, consumer, load, publisher, session
+from tests.faults import books, kafka, tables
 from tests.faults.worker import Worker
 from tests.support.events import START
 
@@ -20,9 +29,13 @@ PARTITIONS = (0, 1)
 ZONES = ("UTC", "Asia/Kolkata", "America/Lima")
 MAX_TURNS = 200_000
 DEFAULTS = Settings()
+CODEC = Codec(DEFAULTS)
+SILENT = SimpleNamespace(info=lambda *_, **__: None, warning=lambda *_, **__: None)
 
 
 class World:
+    partition_count = len(PARTITIONS)
+
     def __init__(self, seed, patch):
         rng = self.rng = Random(seed)
         self._patch, self._tables = patch, tables.Tables()
@@ -38,7 +51,7 @@ class World:
         )
         self.calendar = Calendar(self.settings.zone)
         self.cache_bytes = 1 << 30 if roomy else rng.choice([0, 12_000, 1 << 30, 1 << 30])
-        self.checkpoint_chance = rng.choice([0.1, 0.3, 0.9])
+        self._seconds_per_turn = rng.choice([0.02, 0.1, 1])  # sets the pace of checkpoints
         patch(account, "RECENT_EVENTS", rng.choice([1, 2, 4, 128]))
 
         events = []
@@ -46,7 +59,7 @@ class World:
             events += books.user_events(rng, str(user), days, rng.choice([1, 2, 4, 8]))
         self.arrivals = books.in_arrival_order(rng, books.with_repeats(rng, events, 0.03), days)
         self._unsent = self.arrivals[::-1]
-        self.topics = {(p, t): [] for p in PARTITIONS for t in ("transactions", "repayments")}
+        self.topics = {(topic, p): [] for p in PARTITIONS for topic in INPUTS}
         self.committed = dict.fromkeys(self.topics, 0)
         self.outputs = defaultdict(list)
         self.today = self.calendar.day(START)
@@ -57,8 +70,9 @@ class World:
 
         self.faults = Counter()
         self._faults_left, self._fault_chance = rng.randint(1, 20), rng.choice([0.003, 0.01, 0.03])
-        self._turn, self._tasks, self._owners, self._late = 0, [], [], []
-        self._scheduler = getcurrent()
+        self._turn, self._tasks, self.owners, self._late = 0, [], [], []
+        self._scheduler, self._running = getcurrent(), None
+        self._stand_in_for_kafka_and_time()
 
     def run(self):
         self._start_workers(PARTITIONS)
@@ -75,7 +89,10 @@ class World:
         return tables.connect(self._tables, self.settings, self._patch, carry)
 
     def deliver(self, records):
-        for topic, record in records:
+        for topic, value in records:
+            record = CODEC.decode(topic, value)
+            if topic == DEAD_LETTERS:
+                record = CODEC.decode_event(record["topic"], record["value"])
             self.outputs[topic].append(record)
 
     def land_later(self, request):
@@ -97,14 +114,34 @@ class World:
     def pause(self, worker, in_store):
         if self.strikes("crash"):
             self._retire(worker)
-        elif worker in self._owners and self.strikes("frozen owner", 3 if in_store else 1):
+        elif worker in self.owners and self.strikes("frozen owner", 3 if in_store else 1):
             worker.asleep_until = self._turn + self.rng.choice([0, 3, 10, 30, 300])
             self._replace(worker)
-        elif worker in self._owners and not worker.leaving and self.strikes("handover"):
+        elif worker in self.owners and not worker.leaving and self.strikes("handover"):
             worker.leaving = True
         elif self.rng.random() < 0.5:
             return
         self.wait()
+
+    def _stand_in_for_kafka_and_time(self):
+        patch, rng = self._patch, self.rng
+        patch(consumer, "Consumer", lambda _: kafka.Consumer(self._running))
+        patch(publisher, "Producer", lambda config: self._running.new_producer(config))
+        clock = SimpleNamespace(
+            monotonic=lambda: self._turn * self._seconds_per_turn,
+            time_ns=lambda: (micros_of(self.calendar.start(self.today + 1)) - 1) * 1000,
+        )
+        for module in (consumer, load, session):
+            patch(module, "time", clock)
+        for module in (checkpoint, consumer):
+            patch(module, "log", SILENT)
+        for module in (consumer, session):
+            patch(module, "Codec", lambda _: CODEC)
+        # So that these small books meet backlogs and full caches too.
+        patch(load, "BACKLOG_EVENTS", rng.choice([3, 4096]))
+        patch(load, "FAR_BEHIND_RECORDS", rng.choice([2, 10_000]))
+        patch(load, "BACKLOG_SECONDS", 5)
+        patch(engine, "AccountCache", lambda *needs: AccountCache(*needs[:2], self.cache_bytes))
 
     def _run_tasks(self):
         rng = self.rng
@@ -116,6 +153,7 @@ class World:
             if self._late and rng.random() < 0.1:
                 self._late.pop()()
             worker, task = entry = rng.choice(self._tasks)
+            self._running = worker
             if worker.dead:
                 task.throw()
             elif worker.asleep_until <= self._turn:
@@ -126,17 +164,18 @@ class World:
     def _send(self, count):
         for _ in range(min(count, len(self._unsent))):
             event = self._unsent.pop()
-            topic = "transactions" if isinstance(event, Transaction) else "repayments"
-            self.topics[int(event.user_id) % len(PARTITIONS), topic].append(event)
+            topic = TRANSACTIONS if isinstance(event, TransactionCreated) else REPAYMENTS
+            partition = murmur2(event.user_id.encode(), len(PARTITIONS))
+            self.topics[topic, partition] += CODEC.encode(topic, [record_of(event)])
             ahead = self.rng.random() < 0.1  # a producer's clock may be a day fast
-            self.today = max(self.today, self.calendar.day(event.at) - ahead)
+            self.today = max(self.today, self.calendar.day_at(event.at_us) - ahead)
         if not self._unsent:
             self.today, self.input_ended = self._last_day, True
 
     def _start_workers(self, partitions):
         for share in self.rng.choice([[partitions], [(each,) for each in partitions]]):
             worker = Worker(self, share)
-            self._owners.append(worker)
+            self.owners.append(worker)
             self.spawn(worker, lambda worker=worker: self._live(worker))
 
     def _live(self, worker):
@@ -147,14 +186,14 @@ class World:
         else:
             if worker.leaving:
                 self._replace(worker)
-            elif worker in self._owners:
-                self._owners.remove(worker)
+            elif worker in self.owners:
+                self.owners.remove(worker)
 
     def _retire(self, worker):
         worker.die()
         self._replace(worker)
 
     def _replace(self, worker):
-        if worker in self._owners:
-            self._owners.remove(worker)
+        if worker in self.owners:
+            self.owners.remove(worker)
             self._start_workers(worker.partitions)

@@ -1,14 +1,13 @@
 from datetime import UTC, datetime
-from operator import attrgetter
 from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
 
-from duecast.core.events import Repayment, Transaction
 from duecast.ledger import events
-from duecast.ledger.events import events_by_user, ledger_events
+from duecast.ledger.events import events_by_user, events_in_order, ledger_events
 from duecast.ledger.simulate import simulate_book
+from duecast.schemas.records import Repayment, Transaction
 
 
 @pytest.fixture
@@ -33,7 +32,9 @@ def one_by_one(book):
 
 
 def test_events_come_in_event_order(book):
-    assert list(ledger_events(book)) == sorted(one_by_one(book), key=attrgetter("order"))
+    expected = sorted(one_by_one(book), key=lambda record: record.to_event().order)
+    assert list(ledger_events(book)) == expected
+    assert list(events_in_order(book)) == [record.to_event() for record in expected]
 
 
 def test_before_is_exclusive_in_any_zone(book):
@@ -48,6 +49,6 @@ def test_by_user(book):
     before = datetime(2024, 6, 1, tzinfo=UTC)
     expected = {}
     for event in ledger_events(book, before):
-        expected.setdefault(event.user_id, []).append(event)
+        expected.setdefault(event.user_id, []).append(event.to_event())
     assert list(events_by_user(book, before)) == [expected[user] for user in sorted(expected)]
     assert list(events_by_user(book.clear())) == []

@@ -2,8 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from duecast.inference.repository import triton_name
-from duecast.inference.serving import POINTER_FACT
+from duecast.models.delay.info import DELAY
 from duecast.state.cassandra import CassandraStore
 
 
@@ -13,6 +12,6 @@ def store(servers, deployment, small_model, monkeypatch):
     monkeypatch.setenv("DUECAST_STACK_HOME", str(servers.home))
     with closing(CassandraStore(deployment.settings)) as store:
         yield store
-        store.query("DELETE FROM facts WHERE name = ? IF EXISTS", POINTER_FACT)
+        store.query("DELETE FROM facts WHERE name = ? IF EXISTS", DELAY.pointer_fact)
     servers.up(small_model)
-    assert len(list(servers.model_repository.glob(triton_name("*")))) == 1
+    assert len(list(servers.model_repository.glob(DELAY.triton_name("*")))) == 1

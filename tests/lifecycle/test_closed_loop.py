@@ -14,14 +14,15 @@ import pytest
 
 from duecast.client import Client
 from duecast.core.calendar import day_number
-from duecast.core.events import Transaction
-from duecast.engine.stored import record_from
-from duecast.inference.serving import read_pointer
+from duecast.inference.pointer import read_pointer
 from duecast.ledger.events import events_by_user, ledger_events
 from duecast.ledger.simulate import END, simulate_book
-from duecast.model.folder import read_info
+from duecast.models.delay.info import DELAY
+from duecast.models.delay.train import train_model
+from duecast.models.folder import read_info
+from duecast.schemas.records import Transaction
+from duecast.state.format import decode_account
 from duecast.streams.kafka import Topics
-from duecast.training.train import train_model
 from tests.support.events import UTC_CALENDAR
 from tests.support.servers import wait_for
 
@@ -41,7 +42,7 @@ class Feed:
     def __init__(self, deployment, store, ledger):
         Topics(deployment.settings).ensure()
         self.deployment, self.store, self.client = deployment, store, Client(deployment.settings)
-        self.book, self.sent = deque(ledger_events(ledger)), []
+        self.unsent, self.sent = deque(ledger_events(ledger)), []
 
     def send(self, events):
         self.client.send(*events)
@@ -50,13 +51,18 @@ class Feed:
 
     def catch_up(self, days_back):
         end = moment(days_back)
-        self.send([self.book.popleft() for _ in range(sum(each.at < end for each in self.book))])
+        self.send(
+            [self.unsent.popleft() for _ in range(sum(each.at < end for each in self.unsent))]
+        )
         user_ids = {event.user_id for event in self.sent}
         wait_for(lambda: stored_events(self.store, user_ids) == len(self.sent), 180)
 
     def extra_draws(self, count):
         """Load that no measure judges, because it falls due after the book's end."""
-        at, numbers = self.sent[-1].at, range(len(self.sent), len(self.sent) + count)
+        at, numbers = (
+            self.sent[-1].at,
+            range(len(self.sent), len(self.sent) + count),
+        )
         return [
             Transaction(f"x{n}", f"x{n % 500}", at, Decimal(5), "USD", moment(-99)) for n in numbers
         ]
@@ -82,7 +88,7 @@ class Feed:
 
 def stored_events(store, user_ids):
     time.sleep(0.4)  # leaves the processor to the worker
-    return sum(record_from(stored).event_count for stored in store.load(user_ids).values())
+    return sum(decode_account(stored)[0].event_count for stored in store.load(user_ids).values())
 
 
 def test_a_shift_is_seen_and_a_better_model_takes_over_with_no_event_lost(
@@ -110,10 +116,10 @@ def test_a_shift_is_seen_and_a_better_model_takes_over_with_no_event_lost(
     assert health()["verdict"].startswith(f"Model {old} has drifted.")
 
     printed = command("retrain", "--out", tmp_path / "new")
-    new = read_info(tmp_path / "new").model_version
+    new = read_info(tmp_path / "new", DELAY).model_version
     assert f"Model {new} is better than model {old}." in printed
     assert f"is better than model {old}" in (tmp_path / "new-card.html").read_text()
-    assert read_pointer(store).serving == old
+    assert read_pointer(store, DELAY).serving == old
 
     with feed.flowing():
         command("model", "shadow", tmp_path / "new")

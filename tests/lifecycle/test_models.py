@@ -11,20 +11,24 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 from typer.testing import CliRunner
 
 from duecast.cli.models import app
-from duecast.core.book import Book
-from duecast.core.view import stack_views, view_of
+from duecast.core.profile import CreditProfile
+from duecast.core.tokenizer import delay_row
+from duecast.core.units import DAY_US
 from duecast.errors import DuecastError
-from duecast.inference import serving
-from duecast.inference.repository import triton_name
-from duecast.inference.serving import Pointer, ServingModel, read_pointer
-from duecast.lifecycle import export
+from duecast.inference.pointer import Pointer, read_pointer
+from duecast.inference.promoted import PromotedModel
+from duecast.inference.repository import LAYOUT_PARAMETER, add_to_repository
 from duecast.lifecycle.models import open_models
-from duecast.lifecycle.warm_up import warm_up
-from duecast.model.folder import SCRIPT_FILE, read_info, read_training, write_folder
+from duecast.models.delay.info import DELAY
+from duecast.models.delay.inputs import stack_delay_rows
+from duecast.models.folder import SCRIPT_FILE, read_info, write_folder
+from duecast.models.fraud.info import FRAUD
+from duecast.models.kind import ModelKind
 from tests.support.engine import FormulaPredictor
+from tests.support.models import training_of
 from tests.support.servers import wait_for
 
-VIEW = view_of(Book(), 20_000)
+ROW = delay_row(CreditProfile(), 20_000 * DAY_US)
 
 
 @pytest.fixture
@@ -33,8 +37,8 @@ def twin(small_model, tmp_path):
 
     def make(name, script=None):
         script = script or (small_model / SCRIPT_FILE).read_bytes()
-        config, training = read_info(small_model).config, read_training(small_model)
-        info = write_folder(tmp_path / name, config, script, name.encode(), training)
+        config, training = read_info(small_model, DELAY).config, training_of(small_model)
+        info = write_folder(tmp_path / name, DELAY, script, name.encode(), training, config=config)
         return str(tmp_path / name), info.model_version
 
     return make
@@ -47,7 +51,7 @@ def models(deployment, store):
 
 
 def answering(model):
-    model.predict([stack_views([VIEW])])
+    model.predict([stack_delay_rows([ROW])])
     return model.model_version
 
 
@@ -59,30 +63,30 @@ def loaded(models):
 def test_readers_follow_the_pointer_through_races_and_restarts(
     servers, deployment, store, models, small_model, twin, monkeypatch
 ):
-    first = read_info(small_model).model_version
+    first = read_info(small_model, DELAY).model_version
     folders = dict(map(reversed, (twin("a"), twin("b"))))
-    with closing(ServingModel(deployment.settings, store)) as model:
+    with closing(PromotedModel(deployment.settings, store)) as model:
         assert answering(model) == first
         with ThreadPoolExecutor() as pool:
             list(pool.map(models.promote, folders.values()))
-        pointer = read_pointer(store)
+        pointer = read_pointer(store, DELAY)
         assert pointer.versions == set(folders)
         wait_for(lambda: loaded(models) == set(folders))
-        monkeypatch.setattr(model, "_reread_at", float("inf"))  # its model is gone before it looks
+        monkeypatch.setattr(model._pointers, "_reread_at", float("inf"))  # gone before it looks
         assert answering(model) == pointer.serving
 
     servers.triton.kill()
     servers.up()
     assert loaded(models) == set(folders)
-    monkeypatch.setattr(serving, "REREAD_SECONDS", 0)
-    with closing(ServingModel(deployment.settings, store)) as model:
+    monkeypatch.setattr("duecast.inference.pointer.REREAD_SECONDS", 0)
+    with closing(PromotedModel(deployment.settings, store)) as model:
         assert answering(model) == pointer.serving
         models.shadow(pointer.previous)
         assert answering(model) == pointer.serving
-        assert [each.model_version for each in model.shadow_forecasts([VIEW])] == [pointer.previous]
+        assert [each.model_version for each in model.shadow_forecasts([ROW])] == [pointer.previous]
 
         servers.up(Path(folders[pointer.previous]))
-        assert read_pointer(store) == Pointer(pointer.previous, previous=pointer.serving)
+        assert read_pointer(store, DELAY) == Pointer(pointer.previous, previous=pointer.serving)
         assert answering(model) == pointer.previous
         assert models.rollback() == Pointer(pointer.serving)
         assert answering(model) == pointer.serving
@@ -90,18 +94,19 @@ def test_readers_follow_the_pointer_through_races_and_restarts(
         store.query(
             "UPDATE facts SET value = ? WHERE name = ? IF EXISTS",
             Pointer(pointer.serving, shadow="gone").to_text(),
-            serving.POINTER_FACT,
+            DELAY.pointer_fact,
         )
         assert (answering(model), model.shadow_version) == (pointer.serving, "gone")
-        assert (model.shadow_forecasts([VIEW]), model.shadow_version) == ([], None)
+        assert (model.shadow_forecasts([ROW]), model.shadow_version) == ([], None)
 
 
 @pytest.mark.servers
 def test_what_is_refused_changes_nothing(servers, models, small_model, twin, monkeypatch):
-    first = read_info(small_model).model_version
-    monkeypatch.setattr(export, "LAYOUT_DIGEST", "of an older duecast")
+    first = read_info(small_model, DELAY).model_version
     older, older_version = twin("older")
-    export.export_model(Path(older), servers.model_repository, "python")
+    with monkeypatch.context() as patches:
+        patches.setattr(ModelKind, "layout_digest", "of an older duecast")
+        add_to_repository(Path(older), servers.model_repository, "python")
     for attempt, message in (
         (lambda: models.promote(twin("broken", b"not TorchScript")[0]), "was refused"),
         (lambda: models.promote(older_version), "takes other inputs"),
@@ -112,10 +117,10 @@ def test_what_is_refused_changes_nothing(servers, models, small_model, twin, mon
     ):
         with pytest.raises(DuecastError, match=message):
             attempt()
-        assert read_pointer(models.store) == Pointer(first)
+        assert read_pointer(models.store, DELAY) == Pointer(first)
     wait_for(lambda: loaded(models) == {first})
-    kept = {path.name for path in servers.model_repository.glob(triton_name("*"))}
-    assert kept == {triton_name(first), triton_name(older_version)}
+    kept = {path.name for path in servers.model_repository.glob(DELAY.triton_name("*"))}
+    assert kept == {DELAY.triton_name(first), DELAY.triton_name(older_version)}
 
 
 @pytest.mark.parametrize("spoil", [lambda x: x * float("nan"), lambda x: x[:, :, :2]])
@@ -124,16 +129,49 @@ def test_the_trial_run_refuses_unusable_answers(spoil):
         def predict(self, batches):
             return [spoil(each) for each in super().predict(batches)]
 
-    warm_up(FormulaPredictor())
+    DELAY.try_out(FormulaPredictor().predict, None)
     with pytest.raises(DuecastError, match="unusable answers"):
-        warm_up(Spoilt())
+        DELAY.try_out(Spoilt().predict, None)
 
 
 @pytest.mark.parametrize("backend", ["python", "libtorch"])
-def test_an_export_tells_triton_its_layout(small_model, tmp_path, backend):
-    arguments = ["export", str(small_model), "--repository", str(tmp_path), "--backend", backend]
+@pytest.mark.parametrize("kind", [DELAY, FRAUD], ids=["delay", "fraud"])
+def test_an_export_tells_triton_its_layout(small_model, fraud_model, tmp_path, backend, kind):
+    model = small_model if kind is DELAY else fraud_model
+    arguments = ["export", str(model), "--repository", str(tmp_path), "--backend", backend]
     for _ in range(2):
         assert CliRunner().invoke(app, arguments).exit_code == 0
     [path] = tmp_path.glob("*/config.pbtxt")
     config = text_format.Parse(path.read_text(), ModelConfig())
-    assert config.parameters[export.LAYOUT_PARAMETER].string_value == export.LAYOUT_DIGEST
+    assert config.parameters[LAYOUT_PARAMETER].string_value == kind.layout_digest
+
+
+@pytest.mark.servers
+def test_a_fraud_model_is_checked_promoted_and_rolled_back_as_a_delay_model_is(
+    servers, models, fraud_model, tmp_path
+):
+    def twin(name, script=(fraud_model / SCRIPT_FILE).read_bytes()):  # noqa: B008
+        info = read_info(fraud_model, FRAUD)
+        own = {key: getattr(info, key) for key in ("fields", "config", "score_quantiles")}
+        made = write_folder(tmp_path / name, FRAUD, script, name.encode(), {}, **own)
+        return str(tmp_path / name), made.model_version
+
+    def ready():
+        return FRAUD.versions_in(models.triton.ready_models()) & {first, second}
+
+    (first_folder, first), (second_folder, second) = twin("first"), twin("second")
+    with pytest.raises(DuecastError, match="was refused"):
+        models.promote(twin("broken", b"not TorchScript")[0])
+    with pytest.raises(DuecastError, match="only a delay model can shadow"):
+        models.shadow(first_folder)
+    assert read_pointer(models.store, FRAUD) is None
+
+    models.promote(first_folder)
+    assert models.promote(second_folder) == Pointer(second, previous=first)
+    assert models.promote(first) == Pointer(first, previous=second)
+    assert models.rollback(FRAUD) == Pointer(second)
+    wait_for(lambda: ready() == {second})
+    assert models.rollback(FRAUD) is read_pointer(models.store, FRAUD) is None
+    wait_for(lambda: not ready())
+    with pytest.raises(DuecastError, match="no fraud model is serving"):
+        models.rollback(FRAUD)

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 
+from duecast.cli.monitor_text import show_health
 from duecast.core.forecasts import Forecast
-from duecast.core.tokens import OUTPUT_COLUMNS
-from duecast.embedded import CallbackPublisher
-from duecast.engine.engine import Engine
+from duecast.core.tokens import DelayOutput
+from duecast.engine.embedded import CallbackPublisher, EmbeddedEngine
 from duecast.lifecycle.monitor import monitor, psi
 from duecast.lifecycle.outcomes import gather
-from duecast.lifecycle.show import show_health
 from tests.support.engine import Harness
 from tests.support.events import UTC_CALENDAR, draw, repay
 
@@ -20,7 +19,7 @@ class Constant:
     model_version, shadow_version = "fifth", "three-fifths"
 
     def predict(self, batches):
-        answer = np.float32([0.2 * name.startswith("p_") for name in OUTPUT_COLUMNS])
+        answer = np.float32([0.2 * column.name.startswith("P_") for column in DelayOutput])
         return [np.tile(answer, (*batch.candidates.shape[:2], 1)) for batch in batches]
 
     def shadow_forecasts(self, views):
@@ -31,15 +30,17 @@ def stream(late_fifths, shadow=None):
     """Each day, `late_fifths(day)` of five transactions will be 60 days late."""
     run, events = Harness(predictor=Constant()), []
     publisher = CallbackPublisher(lambda topic, records: run.outputs[topic].extend(records))
-    run.engine = Engine(run.store, Constant(), publisher, run.settings, replay=True, shadow=shadow)
+    run.engine = EmbeddedEngine(
+        run.store, Constant(), publisher, run.settings, replay=True, shadow=shadow
+    )
     run.engine.claim([0])
     for number in range(DAYS * DRAWS_A_DAY):
         (day, nth), user = divmod(number, DRAWS_A_DAY), f"u{number % 301}"
         events.append(draw(f"t{number}", day, terms=10, user=user))
         events.append(repay(f"t{number}", day + (70 if nth < late_fifths(day) else 9), user=user))
-    end = events[-2].at
-    run.send(*sorted((event for event in events if event.at <= end), key=lambda e: e.order))
-    run.engine.checkpoint()
+    end = events[-2].at_us
+    run.send(*sorted((event for event in events if event.at_us <= end), key=lambda e: e.order))
+    run.engine.save()
     return run
 
 

@@ -2,21 +2,20 @@ import json
 from dataclasses import replace
 from datetime import UTC, datetime
 
-import msgspec
 import pytest
 import torch
 
-from duecast.core.account import Record
-from duecast.engine.stored import to_stored
+from duecast.core.units import micros_of
 from duecast.errors import DuecastError
-from duecast.ledger.events import events_by_user, ledger_events
+from duecast.ledger.events import events_by_user, events_in_order
 from duecast.ledger.simulate import simulate_book
 from duecast.lifecycle.card import write_card
 from duecast.lifecycle.outcomes import gather
 from duecast.lifecycle.retrain import histories, retrain
-from duecast.model.variants import VARIANTS
-from duecast.training.examples import build_examples
-from duecast.training.train import train_model
+from duecast.models.delay.examples import build_examples
+from duecast.models.delay.train import train_model
+from duecast.models.delay.variants import VARIANTS
+from duecast.state.format import encode_erasure
 from tests.support.engine import FormulaPredictor, Harness
 from tests.support.events import DAY_ZERO, UTC_CALENDAR, draw, repay, reverse
 
@@ -24,7 +23,7 @@ QUICK = replace(VARIANTS["default"], max_epochs=1)
 
 
 def known_to(run, outcomes=None):
-    run.engine.checkpoint()
+    run.engine.save()
     outcomes = run.outcomes if outcomes is None else outcomes
     return gather(run.store, outcomes, UTC_CALENDAR, run.engine.clocks[0].day)
 
@@ -45,7 +44,7 @@ def ledger():
 
 @pytest.fixture(scope="module")
 def streamed(ledger):
-    run, events = Harness(), list(ledger_events(ledger))
+    run, events = Harness(), list(events_in_order(ledger))
     run.send(*events, *events[::7])
     return run
 
@@ -67,8 +66,7 @@ def test_archived_events_part_payments_and_reversals_are_in_the_examples():
     assert_same_examples(run, [busy, odd, never_due])
 
 
-@pytest.mark.parametrize("form", [list, lambda rows: json.loads(msgspec.json.encode(rows))])
-def test_each_debt_has_its_newest_outcome(form):
+def test_each_debt_has_its_newest_outcome():
     run, bounced = Harness(), repay("bounced", 31)
     run.send(*(draw(name, 0) for name in ("paid", "bounced", "unpaid", "lost", "cancelled")))
     run.send(repay("cancelled", 2, kind="credit_note"), bounced, repay("paid", 37))
@@ -76,7 +74,7 @@ def test_each_debt_has_its_newest_outcome(form):
     assert dict(known_to(run).debts["transaction_id", "outcome"].rows())["bounced"] == "retracted"
     run.send(draw("open", 90), draw("new", 130))
 
-    debts = known_to(run, form(run.outcomes + run.outcomes[::-1])).debts
+    debts = known_to(run, run.outcomes + run.outcomes[::-1]).debts
     assert sorted(debts["transaction_id", "outcome", "delay"].rows()) == [
         ("bounced", "unpaid", 100),
         ("lost", "written_off", 180),
@@ -92,8 +90,8 @@ def test_a_user_erased_in_the_topic_or_the_store_is_left_out():
     run = Harness()
     for user in "uvw":
         run.send(draw("a", 0, user=user), repay("a", 3, user=user), draw("b", 4, user=user))
-    run.engine.checkpoint()
-    run.store.erase("v", to_stored(Record(erased_at=datetime.now(UTC))))
+    run.engine.save()
+    run.store.erase("v", encode_erasure(micros_of(datetime.now(UTC))))
     known = known_to(run, [{"user_id": "w", "erased": True}, *run.outcomes])
     assert known.user_ids == known.debts["user_id"].unique().to_list() == ["u"]
 

@@ -1,7 +1,7 @@
 import json
 import tracemalloc
 from contextlib import suppress
-from datetime import UTC
+from datetime import UTC, datetime
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from io import BytesIO
@@ -11,13 +11,16 @@ import fastavro
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from duecast.config import Settings
+from duecast.core.events import TransactionCreated
+from duecast.core.units import e4_of, micros_of
 from duecast.errors import InvalidEventError, UnavailableError
 from duecast.schemas import REPAYMENTS, TRANSACTIONS, schema_of
 from duecast.schemas.avro import OwnSchemaReader
 from duecast.schemas.codec import Codec, single_object_header
+from duecast.schemas.records import record_of
 from tests.support.engine import Harness
 from tests.support.events import draw, repay, reverse
 
@@ -28,7 +31,7 @@ EVENTS = [
     (REPAYMENTS, repay("t", 1)),
     (REPAYMENTS, reverse(repay("t", 1), 2)),
 ]
-[AVRO] = CODEC.encode(TRANSACTIONS, [asdict(DRAWN)])
+[AVRO] = CODEC.encode(TRANSACTIONS, [asdict(record_of(DRAWN))])
 NEWER = {
     **schema_of(TRANSACTIONS),
     "fields": [
@@ -85,7 +88,7 @@ def test_every_form_is_read_back_exactly(registry, form, start):
     writer = Codec(Settings(output_form=form, registry_options=registry.options))
     reader = Codec(Settings(registry_options=registry.options))
     for topic, event in EVENTS:
-        [value] = writer.encode(topic, [asdict(event)])
+        [value] = writer.encode(topic, [asdict(record_of(event))])
         assert value.startswith(start)
         assert reader.decode_event(topic, value) == event
 
@@ -108,11 +111,11 @@ def test_json_money_never_passes_through_a_float():
     event = CODEC.decode_event(
         TRANSACTIONS, text + b'"amount":99999999999999.99,"currency":"EUR","x":1}'
     )
-    assert event.amount == Decimal("99999999999999.99")
+    assert event.amount_e4 == 99999999999999_9900
 
 
 def test_a_producer_on_a_newer_compatible_schema(registry, tmp_path):
-    body = written_with(NEWER, {**asdict(DRAWN), "channel": "web"})
+    body = written_with(NEWER, {**asdict(record_of(DRAWN)), "channel": "web"})
     registry.schemas.append({"schema": json.dumps(NEWER)})
     (tmp_path / "newer.avsc").write_text(json.dumps(NEWER))
     codec = Codec(Settings(registry_options=registry.options, writer_schemas=tmp_path))
@@ -143,7 +146,7 @@ def test_an_unknown_schema_is_invalid_but_a_registry_outage_is_not(registry):
         (AVRO[:5], "cut short"),
         (b"\xc3\x01" + bytes(20), "DUECAST_WRITER_SCHEMAS"),
         (b"\0\0\0\0\x01abc", "none is configured"),
-        (CODEC.encode(REPAYMENTS, [asdict(repay("t", 1))])[0], "does not fit"),
+        (CODEC.encode(REPAYMENTS, [asdict(record_of(repay("t", 1)))])[0], "does not fit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -152,7 +155,7 @@ def test_bad_records_are_refused_with_a_reason(value, reason):
         CODEC.decode_event(TRANSACTIONS, value)
 
 
-[JSON] = Codec(Settings(output_form="json")).encode(TRANSACTIONS, [asdict(DRAWN)])
+[JSON] = Codec(Settings(output_form="json")).encode(TRANSACTIONS, [asdict(record_of(DRAWN))])
 HUGE_LENGTHS = st.sampled_from([b"\xfe" + b"\xff" * n + b"\x01" for n in (3, 4, 8, 30)])
 
 
@@ -180,7 +183,30 @@ def test_the_decoder_neither_crashes_nor_allocates_on_any_bytes(valid, start, no
 )
 def test_our_own_schema_is_read_as_fastavro_reads_it(amount, time, optional):
     schema = schema_of(TRANSACTIONS)
-    record = asdict(DRAWN) | {"amount": amount, "created_at": time}
+    record = asdict(record_of(DRAWN)) | {"amount": amount, "created_at": time}
     body = written_with(schema, record | ({} if optional else {"due_at": None}))
     general = fastavro.schemaless_reader(BytesIO(body), schema)
-    assert OwnSchemaReader(schema).read(BytesIO(body)) == general
+    event = OwnSchemaReader(schema, TransactionCreated).read(BytesIO(body))
+    assert (event.at_us, event.amount_e4) == (micros_of(time), e4_of(general["amount"]))
+    assert event.due_at_us == (general["due_at"] and micros_of(general["due_at"]))
+    assert replace(event, at_us=DRAWN.at_us, amount_e4=DRAWN.amount_e4) == replace(
+        DRAWN, due_at_us=event.due_at_us
+    )
+
+
+@pytest.mark.parametrize("form", ["avro", "json"])
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"amount": Decimal(10**15)}, "amount must be a number below"),
+        ({"amount": Decimal(-5)}, "amount -5 is not positive"),
+        ({"created_at": datetime.fromtimestamp(1700, UTC)}, "created_at 1970-01-01 is outside"),
+        ({"currency": "euro"}, "three-letter"),
+    ],
+)
+def test_an_event_is_checked_whatever_its_form(form, change, reason):
+    [value] = Codec(Settings(output_form=form)).encode(
+        TRANSACTIONS, [asdict(record_of(DRAWN)) | change]
+    )
+    with pytest.raises(InvalidEventError, match=reason):
+        CODEC.decode_event(TRANSACTIONS, value)

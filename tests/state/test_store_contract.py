@@ -5,10 +5,10 @@ from itertools import count
 
 import pytest
 
-from duecast.engine.ports import Changes
 from duecast.errors import DuecastError, UnavailableError
 from duecast.state.cassandra import CassandraStore
 from duecast.state.sqlite import SqliteStore
+from duecast.state.store import Changes
 from tests.support.servers import Deployment
 
 _partitions = count()

@@ -1,5 +1,6 @@
 import json
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import pytest
 from confluent_kafka import Producer
@@ -7,6 +8,7 @@ from msgspec.structs import asdict
 
 from duecast.schemas import TRANSACTIONS, schema_of
 from duecast.schemas.codec import Codec, single_object_header
+from duecast.schemas.records import record_of
 from duecast.streams.kafka import Topics
 from tests.support.events import START, draw
 
@@ -22,7 +24,7 @@ def topic(deployment):
 
 
 def encoded(deployment, event, **changes):
-    return Codec(deployment.settings).encode(TRANSACTIONS, [asdict(event) | changes])[0]
+    return Codec(deployment.settings).encode(TRANSACTIONS, [asdict(record_of(event)) | changes])[0]
 
 
 def send(deployment, topic, *values, **where):
@@ -37,7 +39,7 @@ def test_refused_records_keep_their_bytes_and_the_stream_goes_on(deployment, top
     bad = {
         b"\xff\xfe": "neither Avro nor JSON",
         encoded(deployment, draw("x", 0), user_id=""): "user_id is empty",
-        encoded(deployment, draw("x", 0), amount=-draw("x", 0).amount): "not positive",
+        encoded(deployment, draw("x", 0), amount=Decimal(-100)): "not positive",
         encoded(deployment, draw("x", far_ahead)): "in the future",
         encoded(deployment, draw("a", 0, 999)): "different content",
         b"x" * 100_000: "over 65,536 bytes",

@@ -9,12 +9,12 @@ import pytest
 
 from duecast.config import Settings
 from duecast.deploy.stack import java, kafka_classpath
-from duecast.embedded import CallbackPublisher, replay
-from duecast.engine.export import full_history, load_account
+from duecast.engine.embedded import CallbackPublisher, replay
 from duecast.inference.local import LocalPredictor
-from duecast.ledger.events import ledger_events
+from duecast.ledger.events import events_in_order
 from duecast.ledger.simulate import simulate_book
 from duecast.ledger.write import write_csv
+from duecast.state.accounts import full_history, load_account
 from duecast.state.cassandra import CassandraStore
 from duecast.state.sqlite import SqliteStore
 from duecast.streams.kafka import Topics
@@ -36,7 +36,7 @@ def test_a_ledger_through_the_servers_equals_the_embedded_engine(deployment, sma
         expected.update((record["id"], record) for record in records)
 
     replay(
-        ledger_events(ledger),
+        events_in_order(ledger),
         LocalPredictor(small_model),
         CallbackPublisher(keep),
         Settings(),
@@ -62,7 +62,7 @@ def test_a_ledger_through_the_servers_equals_the_embedded_engine(deployment, sma
     with closing(CassandraStore(deployment.settings)) as store:
         for user_id in ledger["user_id"].unique():
             ours, theirs = (load_account(each, user_id, UTC_CALENDAR) for each in (store, embedded))
-            assert ours.book == theirs.book
+            assert ours.profile == theirs.profile
             assert full_history(store, ours)[0] == full_history(embedded, theirs)[0]
 
     deployment.run("publish", tmp_path / "ledger.csv")

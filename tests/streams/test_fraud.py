@@ -3,22 +3,15 @@
 import numpy as np
 import pytest
 
-from duecast.client import Client
-from duecast.fraud.examples import replay, report_of, transactions_of
-from duecast.fraud.local import LocalFraudPredictor
-from duecast.fraud.simulate import simulate_payments
-from duecast.fraud.view import stack_fraud_views
-from duecast.streams.kafka import Topics
+from duecast.inference.local import LocalPredictor
+from duecast.ledger.simulate_payments import simulate_payments
+from duecast.models.fraud.examples import replay, report_of, transactions_of
+from duecast.models.fraud.info import FRAUD
+from duecast.models.fraud.inputs import stack_fraud_rows
 from tests.support.fraud import FIELDS, LABEL_DELAY, payment, report
 from tests.support.servers import wait_for
 
 pytestmark = pytest.mark.servers
-
-
-def publish(deployment, events):
-    Topics(deployment.settings).ensure()
-    with Client(deployment.settings) as client:
-        client.send_all(events)
 
 
 def promote(deployment, servers, model):
@@ -31,17 +24,17 @@ def test_the_stream_gives_the_backtests_scores_and_holds_the_budget(
     table = simulate_payments(250, days=50, seed=2)
     payments = list(transactions_of(table, FIELDS))
     frauds = [each for each, is_fraud in zip(payments, table["is_fraud"], strict=True) if is_fraud]
-    publish(deployment, [report_of(each, LABEL_DELAY) for each in frauds])
-    publish(deployment, payments[:1000])
+    deployment.publish([report_of(each, LABEL_DELAY) for each in frauds])
+    deployment.publish(payments[:1000])
     deployment.drain()  # with no fraud model yet: these payments must still count as history
-    publish(deployment, payments[1000:])
+    deployment.publish(payments[1000:])
     promote(deployment, servers, fraud_model)
     deployment.drain(fraud_budget=0.05)
 
     scores = {u["transaction_id"]: u["fraud_score"] for u in deployment.read("score-updated")}
     assert {scores[each.transaction_id] for each in payments[:1000]} == {None}
-    views = list(replay(table, FIELDS, np.ones(len(table), bool), LABEL_DELAY))[1000:]
-    [expected] = LocalFraudPredictor(fraud_model).predict([stack_fraud_views(views)])
+    rows = list(replay(table, FIELDS, np.ones(len(table), bool), LABEL_DELAY))[1000:]
+    [expected] = LocalPredictor(fraud_model, FRAUD).predict([stack_fraud_rows(rows)])
     streamed = [scores[each.transaction_id] for each in payments[1000:]]
     assert streamed == pytest.approx(expected[:, 0].tolist(), abs=1e-4)
 
@@ -55,7 +48,7 @@ def test_promotion_reports_and_rollback_under_a_running_worker(deployment, serve
 
     def next_fraud_score():
         drawn = payment(next(numbers), terminal="a")
-        publish(deployment, [drawn])
+        deployment.publish([drawn])
         [update] = wait_for(
             lambda: [
                 u
@@ -70,7 +63,7 @@ def test_promotion_reports_and_rollback_under_a_running_worker(deployment, serve
     promote(deployment, servers, fraud_model)
     scored = wait_for(next_fraud_score)
 
-    publish(deployment, [report(scored["transaction_id"][1:], 1, terminal="a"), report("never", 1)])
+    deployment.publish([report(scored["transaction_id"][1:], 1, terminal="a"), report("never", 1)])
     outcomes = wait_for(
         lambda: (
             len(

@@ -1,17 +1,16 @@
 from confluent_kafka import Message
 
-from duecast.streams.merge import Entry, Lane, Merge
-from tests.support.events import at
+from duecast.streams.merge import InputRecord, PartitionBuffer, TimeMerge
 
 
 def merge_of(drawn, repaid, at_end=(True, True), patience=0):
-    merge = Merge(Lane(list), Lane(list), Lane(list), patience)
-    lanes = (merge.transactions, merge.repayments)
-    for lane, days, ended, name in zip(lanes, (drawn, repaid), at_end, "tr", strict=True):
-        lane.entries.extend(
-            Entry(at(day), f"{name}{day}", Message(offset=n)) for n, day in enumerate(days)
+    merge = TimeMerge(PartitionBuffer(list), PartitionBuffer(list), PartitionBuffer(list), patience)
+    buffers = (merge.transactions, merge.repayments)
+    for buffer, days, ended, name in zip(buffers, (drawn, repaid), at_end, "tr", strict=True):
+        buffer.records.extend(
+            InputRecord(day, f"{name}{day}", Message(offset=n)) for n, day in enumerate(days)
         )
-        lane.at_end, lane.fetched_to = ended, len(days)
+        buffer.at_end, buffer.fetched_to = ended, len(days)
     return merge
 
 
@@ -47,15 +46,17 @@ def test_a_lane_decodes_late_and_never_passes_an_event_that_was_not_taken():
 
     def decode(messages):
         decoded.extend(messages)
-        return [Entry(at(m.offset()), str(m.offset()), m) for m in messages if m.value() != b"bad"]
+        return [
+            InputRecord(m.offset(), str(m.offset()), m) for m in messages if m.value() != b"bad"
+        ]
 
-    merge = Merge(Lane(decode), Lane(decode), Lane(decode), 0)
-    lane, values = merge.transactions, [b"bad"] * 100 + [b"good"] * 900
-    lane.add([Message(offset=n, value=value) for n, value in enumerate(values)])
-    lane.fetched_to, lane.at_end, merge.repayments.at_end = 1000, True, True
-    assert (lane.position, lane.idle) == (0, False)
+    merge = TimeMerge(PartitionBuffer(decode), PartitionBuffer(decode), PartitionBuffer(decode), 0)
+    buffer, values = merge.transactions, [b"bad"] * 100 + [b"good"] * 900
+    buffer.add([Message(offset=n, value=value) for n, value in enumerate(values)])
+    buffer.fetched_to, buffer.at_end, merge.repayments.at_end = 1000, True, True
+    assert (buffer.position, buffer.idle) == (0, False)
     assert taken(merge, 2) == "100 101"
-    assert lane.position == 102
+    assert buffer.position == 102
     assert len(decoded) < 200
     assert len(merge.take(5000, 0)) == 898
-    assert (lane.position, lane.idle, lane.size) == (1000, True, 0)
+    assert (buffer.position, buffer.idle, buffer.size) == (1000, True, 0)

@@ -9,20 +9,12 @@ from urllib.request import urlopen
 import psutil
 import pytest
 
-from duecast.client import Client
-from duecast.engine.stored import record_from
 from duecast.state.cassandra import CassandraStore
-from duecast.streams.kafka import Topics
+from duecast.state.format import decode_account
 from tests.support.events import START, draw, repay
 from tests.support.servers import wait_for
 
 pytestmark = pytest.mark.servers
-
-
-def publish(deployment, *events):
-    Topics(deployment.settings).ensure()
-    with Client(deployment.settings) as client:
-        client.send(*events)
 
 
 def get(worker, path):
@@ -37,8 +29,8 @@ def get(worker, path):
 
 def test_the_wall_clock_warns_of_the_silent_but_not_of_those_whose_repayment_lags(deployment):
     today, users = (datetime.now(UTC) - START).days, [f"paid-{n}" for n in range(300)]
-    publish(deployment, *(draw("a", today - 45, user=user) for user in ["silent", *users]))
-    publish(deployment, *(repay("a", today - 15, user=user) for user in users))
+    deployment.publish(draw("a", today - 45, user=user) for user in ["silent", *users])
+    deployment.publish(repay("a", today - 15, user=user) for user in users)
     deployment.run("worker", "--drain", batch_records=50)
     deployment.run("worker", "--drain")
     warnings = [w for w in deployment.read("early-warning") if w["kind"] == "past_due"]
@@ -59,7 +51,7 @@ def test_probes_metrics_and_an_outage_of_triton(deployment, servers):
 
     servers.triton.kill()
     try:
-        publish(deployment, draw("a", 0))
+        deployment.publish([draw("a", 0)])
         wait_for(lambda: get(worker, "/health")[0] == get(worker, "/ready")[0] == 503)
     finally:
         servers.triton.start()
@@ -77,7 +69,7 @@ def test_probes_metrics_and_an_outage_of_triton(deployment, servers):
 
 def test_export_then_erase_under_a_running_worker(deployment):
     history = [draw(f"t{n}", n / 100) for n in range(300)] + [repay("t0", 5)]
-    publish(deployment, *history, draw("a", 0, user="other"))
+    deployment.publish([*history, draw("a", 0, user="other")])
     worker = deployment.start_worker("--clock", "events")
     wait_for(lambda: "t0/payment" in deployment.run("export", "u", check=False).stdout)
     exported = json.loads(deployment.run("export", "u").stdout)
@@ -87,7 +79,7 @@ def test_export_then_erase_under_a_running_worker(deployment):
     deployment.run("erase", "u")
     wait_for(lambda: {"user_id": "u", "erased": True} in deployment.read("retraining-outcomes"))
     published = len(deployment.read("score-updated"))
-    publish(deployment, *history)
+    deployment.publish(history)
     worker.terminate()
     worker.wait(30)
     deployment.drain()
@@ -98,12 +90,12 @@ def test_export_then_erase_under_a_running_worker(deployment):
 
 def test_adding_partitions_keeps_accounts_alarms_and_unread_records(deployment):
     users = [f"user-{n}" for n in range(40)]
-    publish(deployment, *(draw("a", 0, user=user) for user in users))
+    deployment.publish(draw("a", 0, user=user) for user in users)
     deployment.drain()
     deployment.drain()  # so that the old partitions' epochs are ahead of a new one's
-    publish(deployment, *(draw("b", 1, user=user) for user in users))
+    deployment.publish(draw("b", 1, user=user) for user in users)
     deployment.run("repartition", 7)
-    publish(deployment, draw("late", 40, user="clock"))
+    deployment.publish([draw("late", 40, user="clock")])
     deployment.drain()
 
     latest = {
@@ -114,7 +106,7 @@ def test_adding_partitions_keeps_accounts_alarms_and_unread_records(deployment):
         (200, 10)
     }
     with closing(CassandraStore(deployment.settings)) as store:
-        assert {record_from(blob).event_count for blob in store.load(users).values()} == {2}
+        assert {decode_account(blob)[0].event_count for blob in store.load(users).values()} == {2}
     assert "fewer" in deployment.run("repartition", 2, check=False).stderr
 
 

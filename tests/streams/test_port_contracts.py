@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 import torch
 
-from duecast.core.book import Book
-from duecast.core.view import stack_views, view_of
-from duecast.embedded import CallbackPublisher
+from duecast.core.profile import CreditProfile
+from duecast.core.tokenizer import delay_row
+from duecast.engine.embedded import CallbackPublisher
 from duecast.engine.outputs import ScoreUpdate
 from duecast.errors import UnavailableError
 from duecast.inference.export import load_model
 from duecast.inference.local import LocalPredictor
 from duecast.inference.triton import TritonClient, TritonPredictor
+from duecast.models.delay.inputs import stack_delay_rows
 from duecast.schemas.codec import Codec
 from duecast.streams.kafka import Topics
 from duecast.streams.publisher import KafkaPublisher
@@ -25,19 +26,19 @@ from tests.support.events import UTC_CALENDAR, draw, repay
 pytestmark = pytest.mark.servers
 
 
-def view_after(transactions):
-    book = Book()
+def row_after(transactions):
+    book = CreditProfile()
     for n in range(transactions):
         book.apply(draw(f"t{n}", 40 * n, 10 + n), UTC_CALENDAR, ())
         if n % 5:
             book.apply(repay(f"t{n}", 40 * n + 20 + n % 19), UTC_CALENDAR, ())
     debt = book.apply(draw("next", 40 * transactions), UTC_CALENDAR, ())
-    return view_of(book, debt.created, debt)
+    return delay_row(book, debt.created_local_us, debt)
 
 
 def test_eager_torchscript_and_triton_agree(deployment, small_model):
-    empty, short, full = map(view_after, (0, 5, 100))
-    batches = [stack_views(views) for views in ([empty], [short, empty, full], [full])]
+    empty, short, full = map(row_after, (0, 5, 100))
+    batches = [stack_delay_rows(views) for views in ([empty], [short, empty, full], [full])]
     local = LocalPredictor(small_model)
     with torch.no_grad():
         model = load_model(small_model)
@@ -71,7 +72,8 @@ def test_confirmed_records_arrive_whole_and_in_order(deployment, kind):
         )
     publisher.publish("score-updated", msgspec.convert(run.scores, list[ScoreUpdate]))
     publisher.forget("u")
-    publisher.confirm()
+    if kind == "kafka":
+        publisher.confirm()
     assert read("score-updated") == [*run.scores, {"user_id": "u", "erased": True}]
 
 

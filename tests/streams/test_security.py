@@ -5,9 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from duecast.client import Client
 from duecast.deploy.stack import Credentials, Ports, Stack, Tls
-from duecast.streams.kafka import Topics
 from tests.support.events import draw
 from tests.support.servers import Deployment
 
@@ -47,9 +45,7 @@ def secured(tmp_path_factory, small_model):
 
 
 def test_an_event_is_scored_and_no_secret_is_logged(secured):
-    Topics(secured.settings).ensure()
-    with Client(secured.settings) as client:
-        client.send(draw("a", 0))
+    secured.publish([draw("a", 0)])
     log = secured.drain().stderr
     assert [update["score"] for update in secured.read("score-updated")] == [500]
     assert "s3cret" not in log + repr(secured.settings)

@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from duecast.config import Settings
-from duecast.core.tokens import OUTPUT_COLUMNS, TOKEN_COLUMNS
-from duecast.embedded import CallbackPublisher
-from duecast.engine.engine import Engine, Run
-from duecast.engine.export import load_account
+from duecast.core.tokens import DelayOutput, Token
+from duecast.engine.embedded import CallbackPublisher, EmbeddedEngine
+from duecast.engine.engine import PartitionEvents
+from duecast.state.accounts import load_account
 from duecast.state.sqlite import SqliteStore
 from tests.support.events import DAY_ZERO
 
@@ -22,13 +22,13 @@ class FormulaPredictor:
         return [self._predict(batch) for batch in batches]
 
     def _predict(self, batch):
-        settled = (batch.tokens[:, :, TOKEN_COLUMNS.index("settled")] > 0).sum(1, keepdims=True)
-        days = batch.tokens[:, :, TOKEN_COLUMNS.index("delay")]
+        settled = (batch.tokens[:, :, Token.SETTLED] > 0).sum(1, keepdims=True)
+        days = batch.tokens[:, :, Token.DELAY]
         recent = np.log1p(np.take_along_axis(days, settled - 1, axis=1).clip(0))
         mean = 9 * batch.candidates[:, :, 0] ** 2 + recent
-        delays = np.repeat(mean[:, :, None], len(OUTPUT_COLUMNS), axis=2)
-        for name in ("p_late_5", "p_late_30"):
-            delays[:, :, OUTPUT_COLUMNS.index(name)] = np.minimum(recent / 5, 1)
+        delays = np.repeat(mean[:, :, None], len(DelayOutput), axis=2)
+        for column in (DelayOutput.P_LATE_5, DelayOutput.P_LATE_30):
+            delays[:, :, column] = np.minimum(recent / 5, 1)
         return delays
 
 
@@ -44,29 +44,29 @@ class Harness:
 
     def _start(self):
         publisher = CallbackPublisher(lambda topic, records: self.outputs[topic].extend(records))
-        self.engine = Engine(
+        self.engine = EmbeddedEngine(
             self.store, self.predictor, publisher, self.settings, replay=self.replay
         )
         self.engine.claim([0])
 
     def restart(self):
-        self.engine.checkpoint()
+        self.engine.save()
         self._start()
 
     def send(self, *events, repayments_waiting=False):
         """Returns the reasons for any refusals."""
-        refusals = self.engine.process([Run(0, events, repayments_waiting)])
+        refusals = self.engine.process([PartitionEvents(0, events, repayments_waiting)])
         return [refusal.reason for refusal in refusals]
 
     def advance(self, day):
-        self.engine.advance(0, DAY_ZERO + day)
+        self.engine.complete(self.engine.advance(0, DAY_ZERO + day))
 
     def latest(self, user="u"):
         updates = [update for update in self.scores if update["user_id"] == user]
         return max(reversed(updates), key=lambda update: update["sequence"])
 
     def account(self, user="u"):
-        self.engine.checkpoint()
+        self.engine.save()
         return load_account(self.store, user, self.engine.calendar)
 
     def warned(self, kind=None):

@@ -5,7 +5,7 @@ from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 from duecast.core.calendar import Calendar
-from duecast.core.events import Repayment, Transaction
+from duecast.schemas.records import Repayment, Transaction
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 UTC_CALENDAR = Calendar(ZoneInfo("UTC"))
@@ -24,15 +24,15 @@ def draw(name, day, amount=100, terms=30, limit=1000, currency="EUR", user="u", 
     due_at = None if terms is None else at(day + terms)
     return Transaction(
         name, user, at(day), money(amount), currency, due_at, money(limit), attributes
-    )
+    ).to_event()
 
 
 def repay(name, day, amount=None, kind="payment", id=None, user="u"):
-    return Repayment(id or f"{name}/{kind}", name, user, at(day), money(amount), kind)
+    return Repayment(id or f"{name}/{kind}", name, user, at(day), money(amount), kind).to_event()
 
 
 def reverse(repayment, day):
     name, transaction_id = repayment.repayment_id, repayment.transaction_id
     return Repayment(
         f"{name}/r", transaction_id, repayment.user_id, at(day), None, "reversal", name
-    )
+    ).to_event()

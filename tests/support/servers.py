@@ -9,7 +9,10 @@ import time
 from pathlib import Path
 from uuid import uuid4
 
+from duecast.client import Client
 from duecast.config import Settings
+from duecast.schemas.records import record_of
+from duecast.streams.kafka import Topics
 from duecast.streams.reader import read_records
 
 DUECAST = str(Path(sys.executable).with_name("duecast"))
@@ -59,6 +62,11 @@ class Deployment:
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
         assert not check or done.returncode == 0, done.stderr
         return done
+
+    def publish(self, events):
+        Topics(self.settings).ensure()
+        with Client(self.settings) as client:
+            client.send_all(map(record_of, events))
 
     def drain(self, **options):
         return self.run("worker", "--clock", "events", "--drain", **options)

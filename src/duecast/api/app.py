@@ -10,13 +10,13 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import SecretStr
 
 from duecast.api.access import BrowserHeaders, token_check
-from duecast.api.advisor import Advisor
-from duecast.api.desk import Desk
+from duecast.api.batcher import RequestBatcher
 from duecast.api.problems import Problem, answer_problems
-from duecast.api.published import Distribution, History, Published, Warnings
 from duecast.core.account import MAX_EVENTS
-from duecast.engine.answers import Draw, Explanation, OpenTransactions, Score, UserId, WhatIf
-from duecast.engine.explain import OPEN_PER_PAGE
+from duecast.queries.answers import Draw, Explanation, OpenTransactions, Score, UserId, WhatIf
+from duecast.queries.explain import OPEN_PER_PAGE
+from duecast.queries.output_index import Distribution, History, OutputIndex, Warnings
+from duecast.queries.service import Queries
 
 MAX_BODY_BYTES = 8192
 MAX_PAGE = 100
@@ -35,7 +35,7 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 
 def make_app(
-    advisor: Advisor, published: Published, hosts: list[str], token: SecretStr | None
+    queries: Queries, index: OutputIndex, hosts: list[str], token: SecretStr | None
 ) -> FastAPI:
     app = FastAPI(
         title="duecast",
@@ -47,7 +47,7 @@ def make_app(
         generate_unique_id_function=lambda route: route.name,
     )
     guards = [Depends(token_check(token))] if token else []
-    app.include_router(_routes(advisor, published), dependencies=guards, responses=_PROBLEMS)
+    app.include_router(_routes(queries, index), dependencies=guards, responses=_PROBLEMS)
     app.mount("/", StaticFiles(packages=[("duecast.api", "console")], html=True))
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
     app.add_middleware(BrowserHeaders)
@@ -55,19 +55,19 @@ def make_app(
     return app
 
 
-def _routes(advisor: Advisor, published: Published) -> APIRouter:
+def _routes(queries: Queries, index: OutputIndex) -> APIRouter:
     """The busy routes change threads themselves: FastAPI would do so twice for each request."""
-    routes, desk = APIRouter(prefix="/v1"), Desk(advisor.answer_all)
+    routes, batcher = APIRouter(prefix="/v1"), RequestBatcher(queries.answer_all)
 
     @routes.get("/score")
     async def score(user_id: UserId) -> Score:
         """A user's current score and its reasons."""
-        return cast(Score, await wrap_future(desk.ask(user_id)))
+        return cast(Score, await wrap_future(batcher.ask(user_id)))
 
     @routes.get("/explanation")
     async def explanation(user_id: UserId) -> Explanation:
         """The score, the delay curve, the transactions that matter most, and the open ones."""
-        return await to_thread(advisor.explain, user_id)
+        return await to_thread(queries.explain, user_id)
 
     @routes.get("/open-transactions")
     async def open_transactions(
@@ -76,29 +76,29 @@ def _routes(advisor: Advisor, published: Published) -> APIRouter:
         limit: Limit = OPEN_PER_PAGE,
     ) -> OpenTransactions:
         """What is owed, and what repaying each would do to the score."""
-        return await to_thread(advisor.open_transactions, user_id, offset, limit)
+        return await to_thread(queries.open_transactions, user_id, offset, limit)
 
     @routes.post("/what-if")
     async def what_if(draw: Draw) -> WhatIf:
         """What if this user drew this amount on these terms now? The user needs no account."""
         if draw.max_p_late is None:
-            return cast(WhatIf, await wrap_future(desk.ask(draw)))
-        return await to_thread(advisor.what_if, draw)  # its search would hold the others up
+            return cast(WhatIf, await wrap_future(batcher.ask(draw)))
+        return await to_thread(queries.what_if, draw)  # its search would hold the others up
 
     @routes.get("/score-history")
     def score_history(user_id: UserId) -> History:
         """The scores that were published for a user."""
-        advisor.subject(user_id)  # the store knows of an erasure first
-        return published.history(user_id)
+        queries.account(user_id)  # the store knows of an erasure first
+        return index.history(user_id)
 
     @routes.get("/distribution")
     def distribution() -> Distribution:
         """Users by their last published score."""
-        return published.distribution()
+        return index.distribution()
 
     @routes.get("/warnings")
     def warnings(limit: Limit = 20) -> Warnings:
         """The newest warnings."""
-        return published.warnings(limit)
+        return index.warnings(limit)
 
     return routes

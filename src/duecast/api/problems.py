@@ -6,9 +6,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
-from duecast.engine.answers import Shape
-from duecast.engine.subject import ErasedError, NoAccountError
 from duecast.errors import DuecastError, InvalidEventError, UnavailableError
+from duecast.queries.account_as_of import ErasedError, NoAccountError
+from duecast.queries.answers import Shape
 
 log = structlog.get_logger()
 

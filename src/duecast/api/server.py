@@ -10,12 +10,12 @@ import uvicorn
 from fastapi import FastAPI
 
 from duecast.api.access import allowed_hosts, url_host
-from duecast.api.advisor import open_advisor
 from duecast.api.app import make_app
 from duecast.api.follow import following
-from duecast.api.published import FILE_NAME, Published
 from duecast.config import Settings
 from duecast.core.calendar import Calendar
+from duecast.queries.output_index import FILE_NAME, OutputIndex
+from duecast.queries.service import open_queries
 
 MAX_CONNECTIONS = 512  # any more are answered with 503
 
@@ -34,13 +34,13 @@ def run_server(
     if store and not published_file and (store.parent / FILE_NAME).exists():
         published_file = store.parent / FILE_NAME
     with ExitStack() as resources:
-        advisor = resources.enter_context(open_advisor(settings, store, model))
-        published = Published(Calendar(settings.zone), published_file, read_only=bool(store))
-        resources.enter_context(closing(published))
+        queries = resources.enter_context(open_queries(settings, store, model))
+        index = OutputIndex(Calendar(settings.zone), published_file, read_only=bool(store))
+        resources.enter_context(closing(index))
         if follow and not store:
-            resources.enter_context(following(settings, published))
+            resources.enter_context(following(settings, index))
         listener = resources.enter_context(listen(host, port))
-        server = http_server(make_app(advisor, published, hosts, settings.api_token))
+        server = http_server(make_app(queries, index, hosts, settings.api_token))
         gc.freeze()  # or each full collection walks all that was imported, and stalls requests
         announce(f"http://{url_host(host)}:{listener.getsockname()[1]}/")
         server.run([listener])

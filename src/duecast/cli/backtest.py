@@ -45,11 +45,11 @@ def backtest(
     from duecast.config import load_settings
     from duecast.core.calendar import day_number
     from duecast.evaluation.backtest import PRODUCT, Plan, measure, predict
-    from duecast.evaluation.serving import PREDICTED
+    from duecast.evaluation.replay import PREDICTED
+    from duecast.evaluation.reports.backtest import backtest_page
+    from duecast.evaluation.reports.verdict import verdict
     from duecast.ledger.write import write_csv
-    from duecast.model.variants import VARIANTS
-    from duecast.reports.backtest import backtest_page
-    from duecast.reports.verdict import verdict
+    from duecast.models.delay.variants import VARIANTS
 
     others = {name: config for name, config in VARIANTS.items() if ablations and name != "default"}
     plan = Plan(day_number(cutoff), load_settings(), VARIANTS["default"], others, seed)

@@ -22,16 +22,16 @@ def demo(
     from rich.console import Console
     from rich.table import Table
 
-    from duecast.api.published import FILE_NAME, Published
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar
-    from duecast.embedded import CallbackPublisher, replay
+    from duecast.engine.embedded import CallbackPublisher, replay
     from duecast.inference.local import LocalPredictor
-    from duecast.ledger.events import events_by_user, ledger_events
+    from duecast.ledger.events import events_by_user, events_in_order
     from duecast.ledger.simulate import simulate_book
     from duecast.ledger.write import write_csv
+    from duecast.models.delay.train import train_model
+    from duecast.queries.output_index import FILE_NAME, OutputIndex
     from duecast.state.sqlite import SqliteStore
-    from duecast.training.train import train_model
 
     console, settings = Console(markup=False, highlight=False), load_settings()
     ledger = simulate_book(users, seed=0)
@@ -46,7 +46,7 @@ def demo(
 
     def receive(topic: str, records: Sequence[dict[str, Any]]) -> None:
         counts[topic] += len(records)
-        published.add(topic, records)
+        index.add(topic, records)
         if topic == "score-updated":
             latest.update((record["user_id"], record) for record in records)
         elif topic == "early-warning":
@@ -57,10 +57,10 @@ def demo(
         stale.unlink(missing_ok=True)
     with (
         closing(SqliteStore(accounts)) as store,
-        closing(Published(Calendar(settings.zone), out / FILE_NAME)) as published,
+        closing(OutputIndex(Calendar(settings.zone), out / FILE_NAME)) as index,
     ):
         predictor = LocalPredictor(out / "model")
-        replay(ledger_events(ledger), predictor, CallbackPublisher(receive), settings, store)
+        replay(events_in_order(ledger), predictor, CallbackPublisher(receive), settings, store)
 
     ranked = sorted(latest.values(), key=lambda update: -update["score"])
     scores = Table("User", "Score", "Status", "Open", "Main reason", title="Scores, best to worst")

@@ -12,7 +12,7 @@ from duecast.errors import DuecastError
 if TYPE_CHECKING:
     import polars as pl
 
-    from duecast.fraud.train import Plan
+    from duecast.models.fraud.train import Plan
 
 app = typer.Typer(help="Fraud and chargeback risk of payments.", no_args_is_help=True)
 
@@ -40,7 +40,12 @@ def pretrain(
     seed: Seed = 0,
 ) -> None:
     """Pretrain a history encoder. For a file with no labels, add `--column is_fraud=`."""
-    from duecast.fraud.train import TOO_FEW_HISTORIES, load_encoder, pretrain_encoder, save_encoder
+    from duecast.models.fraud.train import (
+        TOO_FEW_HISTORIES,
+        load_encoder,
+        pretrain_encoder,
+        save_encoder,
+    )
 
     if out.exists():
         try:
@@ -69,7 +74,7 @@ def train(
     seed: Seed = 0,
 ) -> None:
     """Train one business's fraud model."""
-    from duecast.fraud.train import load_encoder, train_fraud_model
+    from duecast.models.fraud.train import load_encoder, train_fraud_model
 
     plan = _plan(payments, attribute, until, label_delay, seed)
     info = train_fraud_model(payments, plan, out, load_encoder(encoder) if encoder else None)
@@ -98,10 +103,10 @@ def backtest(
     import msgspec
 
     from duecast.cli.backtest import result_files
-    from duecast.fraud.backtest import PRODUCT, measure, predict
-    from duecast.fraud.budget import check_budget
-    from duecast.fraud.page import fraud_page, verdict
+    from duecast.evaluation.fraud.backtest import PRODUCT, measure, predict
+    from duecast.evaluation.reports.fraud import fraud_page, verdict
     from duecast.ledger.write import write_csv
+    from duecast.models.fraud.budget import check_budget
 
     predictions_file, metrics_file, report_file = result_files(out, source)
     check_budget(budget)
@@ -124,8 +129,8 @@ def _plan(
 ) -> "Plan":
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar, day_number
-    from duecast.fraud.examples import choose_fields
-    from duecast.fraud.train import Plan
+    from duecast.models.fraud.examples import choose_fields
+    from duecast.models.fraud.train import Plan
 
     if not label_delay_days >= 0:
         raise DuecastError("--label-delay must be a number of days")

@@ -12,7 +12,7 @@ from duecast.errors import DuecastError
 if TYPE_CHECKING:
     import polars as pl
 
-    from duecast.analysis.users import Users
+    from duecast.ledger.users import Users
 
 UsersId = Annotated[
     str | None, typer.Option(metavar="HEADER", help="The users file's header for user_id.")
@@ -38,10 +38,10 @@ def kickstart(
     users_encoding: UsersEncoding = "utf-8",
 ) -> None:
     """Learn where newcomers of each cohort should start, and test that against a flat 500."""
-    from duecast.analysis.kickstart import FEWEST_IN_COHORT, first_delays, hold_out, learn
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar, day_number
     from duecast.evaluation.debts import debts_of
+    from duecast.evaluation.kickstart import FEWEST_IN_COHORT, first_delays, hold_out, learn
     from duecast.ledger.write import replace_file
 
     if out.exists() and out.samefile(source):
@@ -71,7 +71,7 @@ def users_of(
     sheet: str | None,
     encoding: str,
 ) -> "Users":
-    from duecast.analysis.users import count_strangers, read_users
+    from duecast.ledger.users import count_strangers, read_users
 
     users = read_users(path, attributes, id_header, sheet, encoding)
     if out.exists() and out.samefile(path):

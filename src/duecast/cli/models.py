@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 if TYPE_CHECKING:
-    from duecast.inference.serving import Pointer
+    from duecast.inference.pointer import Pointer
     from duecast.lifecycle.models import Models
 
 app = typer.Typer(help="List, export, shadow, promote and roll back models.", no_args_is_help=True)
@@ -60,13 +60,8 @@ def promote(
     backend: Backend = "python",
 ) -> None:
     """Serve a delay or fraud model. Workers switch within a second, with no restart."""
-    from duecast.inference.repository import triton_name, triton_name_of
-    from duecast.lifecycle.fraud import promote_fraud
-
-    folder = Path(model)
-    is_fraud = folder.is_dir() and triton_name_of(folder).startswith(triton_name("", "fraud"))
     with _models(repository, backend) as models:
-        _tell(promote_fraud(models, folder) if is_fraud else models.promote(model))
+        _tell(models.promote(model))
 
 
 @app.command()
@@ -74,13 +69,10 @@ def rollback(
     fraud: Annotated[bool, typer.Option("--fraud", help="The fraud model.")] = False,
 ) -> None:
     """Serve the previous model again."""
-    from duecast.lifecycle.fraud import roll_back_fraud
+    from duecast.models.kinds import KINDS
 
     with _models() as models:
-        if pointer := roll_back_fraud(models) if fraud else models.rollback():
-            _tell(pointer)
-        else:
-            typer.echo("No fraud model is serving.")
+        _tell(models.rollback(KINDS["fraud" if fraud else "delay"]))
 
 
 @app.command()
@@ -90,9 +82,9 @@ def export(
     backend: Backend = "python",
 ) -> None:
     """Copy a model into a Triton model repository."""
-    from duecast.lifecycle.export import export_model
+    from duecast.inference.repository import add_to_repository
 
-    typer.echo(f"Wrote {repository / export_model(model, repository, backend)}")
+    typer.echo(f"Wrote {repository / add_to_repository(model, repository, backend)}")
 
 
 def _models(
@@ -104,6 +96,9 @@ def _models(
     return open_models(load_settings(), repository, backend)
 
 
-def _tell(pointer: "Pointer") -> None:
+def _tell(pointer: "Pointer | None") -> None:
+    if pointer is None:
+        typer.echo("No fraud model is serving.")
+        return
     previous, shadow = pointer.previous or "none", pointer.shadow or "none"
     typer.echo(f"Serving: {pointer.serving}. Previous: {previous}. Shadow: {shadow}.")

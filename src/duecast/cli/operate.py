@@ -39,7 +39,7 @@ def export(user: str) -> None:
     """Print all that is stored of a user, as JSON."""
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar
-    from duecast.engine.export import export_user
+    from duecast.queries.user_data import export_user
     from duecast.state.cassandra import CassandraStore
 
     settings = load_settings()

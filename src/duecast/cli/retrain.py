@@ -21,29 +21,30 @@ def retrain(
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="As in `duecast train`.")] = 0,
 ) -> None:
     """Train a candidate on the stream's outcomes and compare it with the serving model."""
+    from duecast.cli.monitor_text import show_comparison
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar, day_number
-    from duecast.inference.serving import read_pointer
+    from duecast.inference.pointer import read_pointer
     from duecast.inference.triton import TritonClient, TritonPredictor
     from duecast.lifecycle import retrain as candidate
     from duecast.lifecycle.card import write_card
     from duecast.lifecycle.live import known_now
-    from duecast.lifecycle.show import show_contest
-    from duecast.model.folder import check_replaceable
-    from duecast.model.variants import VARIANTS
+    from duecast.models.delay.info import DELAY
+    from duecast.models.delay.variants import VARIANTS
+    from duecast.models.folder import check_replaceable
     from duecast.state.cassandra import CassandraStore
 
     check_replaceable(out)
     settings = load_settings()
     with closing(CassandraStore(settings)) as store, closing(TritonClient(settings)) as triton:
-        pointer = read_pointer(store)
+        pointer = read_pointer(store, DELAY)
         serving = TritonPredictor(triton, pointer.serving if pointer else None)
         known = known_now(settings, store)
         cutoff = day_number(until) if until else known.end_day - TESTED_DAYS
         card = candidate.retrain(
             store, known, serving, Calendar(settings.zone), cutoff, out, VARIANTS["default"], seed
         )
-    show_contest(card.contest)
+    show_comparison(card.contest)
     page = write_card(card, out)
     typer.echo(f"Wrote the model to {out} and its card to {page}. It is not promoted.")
 
@@ -56,16 +57,17 @@ def monitor(
     json: Annotated[bool, typer.Option("--json", help="Print every figure as JSON.")] = False,
 ) -> None:
     """Report each model's live error, calibration and drift."""
+    from duecast.cli.monitor_text import show_health
     from duecast.cli.stream import print_json
     from duecast.config import load_settings
-    from duecast.inference.serving import read_pointer
+    from duecast.inference.pointer import read_pointer
     from duecast.lifecycle import monitor as watch
     from duecast.lifecycle.live import known_now
-    from duecast.lifecycle.show import show_health
+    from duecast.models.delay.info import DELAY
     from duecast.state.cassandra import CassandraStore
 
     settings = load_settings()
     with closing(CassandraStore(settings)) as store:
-        pointer, known = read_pointer(store), known_now(settings, store)
+        pointer, known = read_pointer(store, DELAY), known_now(settings, store)
     health = watch.monitor(known, pointer.serving if pointer else None, days, reference_days)
     (print_json if json else show_health)(health)

@@ -33,13 +33,13 @@ def score(
     import polars as pl
     from msgspec.structs import asdict
 
-    from duecast.analysis.users import with_attributes
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar, date_of, day_number
-    from duecast.embedded import final_scores
+    from duecast.engine.embedded import final_scores
     from duecast.inference.local import LocalPredictor
-    from duecast.ledger.books import ledger_books
     from duecast.ledger.events import events_by_user
+    from duecast.ledger.profiles import ledger_profiles
+    from duecast.ledger.users import with_attributes
     from duecast.ledger.write import write_csv
 
     if out.exists() and out.samefile(source):
@@ -64,15 +64,15 @@ def score(
 
     with TemporaryDirectory() as scratch:
         if model is None:
-            from duecast.training.train import train_model
+            from duecast.models.delay.train import train_model
 
             model = Path(scratch, "model")
             train_model(events_by_user(ledger, end), end, calendar, model)
         predictor = LocalPredictor(model)
-    books = with_attributes(ledger_books(ledger, end, calendar), known)
+    profiles = with_attributes(ledger_profiles(ledger, end, calendar), known)
     rows = [
         asdict(row) | {"reasons": " ".join(f"{r.text} (-{r.points})" for r in row.reasons)}
-        for row in final_scores(books, predictor, day, settings)
+        for row in final_scores(profiles, predictor, day, settings)
     ]
     for row in rows:
         del row["other_open_amounts"]

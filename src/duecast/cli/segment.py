@@ -27,12 +27,12 @@ def segment(
 
     members_file, report_file = result_files(out, source, ("segments.csv", "report.html"))
 
-    from duecast.analysis.page import segments_page
-    from duecast.analysis.segments import find_segments
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar
+    from duecast.evaluation.reports.page import counted
+    from duecast.evaluation.reports.segments import segments_page
+    from duecast.evaluation.segments import find_segments
     from duecast.ledger.write import replace_file, write_csv
-    from duecast.reports.page import counted
 
     found = find_segments(ledger, model, Calendar(load_settings().zone), segments, seed)
     page = segments_page(found, source.name)

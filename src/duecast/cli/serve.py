@@ -21,12 +21,12 @@ def explain(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Say why a user's score is what it is, and what repaying would do."""
-    from duecast.api.advisor import open_advisor
-    from duecast.api.text import print_explanation
+    from duecast.cli.explanation_text import print_explanation
     from duecast.config import load_settings
+    from duecast.queries.service import open_queries
 
-    with open_advisor(load_settings(), store, model) as advisor:
-        explanation = advisor.explain(user, open_limit)
+    with open_queries(load_settings(), store, model) as queries:
+        explanation = queries.explain(user, open_limit)
     if as_json:
         typer.echo(explanation.model_dump_json().encode())
     else:

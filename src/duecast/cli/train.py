@@ -25,7 +25,7 @@ def train(
     ] = 0,
 ) -> None:
     """Train a delay model on a ledger."""
-    from duecast.model.variants import VARIANTS
+    from duecast.models.delay.variants import VARIANTS
 
     if variant not in VARIANTS:
         raise typer.BadParameter(f"choose from {', '.join(VARIANTS)}", param_hint="--variant")
@@ -33,7 +33,7 @@ def train(
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar, day_number
     from duecast.ledger.events import events_by_user
-    from duecast.training.train import train_model
+    from duecast.models.delay.train import train_model
 
     calendar = Calendar(load_settings().zone)
     end = calendar.start(day_number(until)) if until else None

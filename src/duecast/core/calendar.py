@@ -4,7 +4,8 @@ from datetime import UTC, date, datetime, time
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-SECONDS_PER_DAY = 86_400
+from duecast.core.units import DAY_US, MICROSECOND, micros_of, time_of
+
 EPOCH_ORDINAL = date(1970, 1, 1).toordinal()
 
 
@@ -13,14 +14,17 @@ class Calendar:
         self.zone = zone
         self._is_utc = zone.key == "UTC"
 
-    def moment(self, at: datetime) -> float:
-        """The local day number, with the time of day as its fraction."""
-        if not self._is_utc:
-            at = at.astimezone(self.zone).replace(tzinfo=UTC)
-        return at.timestamp() / SECONDS_PER_DAY
+    def local_us(self, at_us: int) -> int:
+        if self._is_utc:
+            return at_us
+        offset = time_of(at_us).astimezone(self.zone).utcoffset()
+        return at_us + offset // MICROSECOND if offset else at_us
+
+    def day_at(self, at_us: int) -> int:
+        return (at_us if self._is_utc else self.local_us(at_us)) // DAY_US
 
     def day(self, at: datetime) -> int:
-        return int(self.moment(at))
+        return self.day_at(micros_of(at))
 
     def start(self, day: int) -> datetime:
         return _start(day, self.zone)

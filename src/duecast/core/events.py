@@ -1,18 +1,25 @@
-"""The input events and the rules that make one valid."""
+"""The input events as the engine holds and stores them, and the rules that make one valid.
 
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
+Whatever takes an event from outside calls `check`, once. Fields stand in their schema's order.
+A stored event is its tag and its fields, so a new field goes last and has a default.
+"""
+
+from datetime import UTC, datetime
 from typing import Literal, get_args
 
 from msgspec import Struct
 
+from duecast.core.calendar import date_of
+from duecast.core.units import DAY_US, ONE_E4, decimal_of, micros_of
 from duecast.errors import InvalidEventError
 
 EARLIEST_TIME = datetime(1980, 1, 1, tzinfo=UTC)  # also catches seconds sent as microseconds
 LATEST_TIME = datetime(2100, 1, 1, tzinfo=UTC)
-FUTURE_TOLERANCE = timedelta(days=1)  # how far a producer's clock or zone may be off
-MONEY_STEP = Decimal("0.0001")
-MAX_AMOUNT = Decimal(10) ** 15
+EARLIEST_US, LATEST_US = micros_of(EARLIEST_TIME), micros_of(LATEST_TIME)
+_FIRST_DATE, _LAST_DATE = datetime(1, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
+FUTURE_TOLERANCE_US = DAY_US  # how far a producer's clock or zone may be off
+MAX_AMOUNT = 10**15
+MAX_AMOUNT_E4 = MAX_AMOUNT * ONE_E4
 MAX_ID_LENGTH = 256
 MAX_ATTRIBUTES = 64
 MAX_ATTRIBUTE_LENGTH = 256
@@ -22,66 +29,68 @@ RepaymentKind = Literal["payment", "credit_note", "write_off", "reversal"]
 REPAYMENT_KINDS = get_args(RepaymentKind)
 FraudKind = Literal["fraud", "chargeback"]
 
+TRANSACTION_TAG, REPAYMENT_TAG = 0, 1
+Identity = tuple[int, str]  # the tag and the event's own id
+Order = tuple[int, int, str]  # the one order in which events are folded: by time, then identity
 
-class Transaction(Struct, gc=False):
-    """Credit drawn by a user. With no `due_at` it is due at once."""
 
+class _Stored(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class TransactionCreated(_Stored, tag=TRANSACTION_TAG):
     transaction_id: str
     user_id: str
-    created_at: datetime
-    amount: Decimal
+    at_us: int
+    amount_e4: int
     currency: str
-    due_at: datetime | None = None
-    credit_limit: Decimal | None = None
+    due_at_us: int | None = None  # None: at once
+    credit_limit_e4: int | None = None
     attributes: dict[str, str] | None = None
 
-    def __post_init__(self) -> None:
+    @property
+    def order(self) -> Order:
+        return self.at_us, TRANSACTION_TAG, self.transaction_id
+
+    def check(self) -> None:
+        """Also gives the currency and empty attributes one spelling."""
         _check_id("user_id", self.user_id)
         _check_id("transaction_id", self.transaction_id)
-        self.created_at = _checked_time("created_at", self.created_at)
-        self.amount = _checked_money("amount", self.amount)
+        _check_time("created_at", self.at_us)
+        _check_money("amount", self.amount_e4)
         if not (len(self.currency) == 3 and self.currency.isascii() and self.currency.isalpha()):
             raise InvalidEventError("currency must be a three-letter code")
         self.currency = self.currency.upper()
-        if self.due_at is not None:
-            self.due_at = _checked_time("due_at", self.due_at)
+        if self.due_at_us is not None:
+            _check_time("due_at", self.due_at_us)
             # A due date often has no time of day, so it may precede creation by hours.
-            if (self.created_at - self.due_at).days >= 2:
+            if self.at_us - self.due_at_us >= 2 * DAY_US:
                 raise InvalidEventError("due_at is before created_at")
-        if self.credit_limit is not None:
-            self.credit_limit = _checked_money("credit_limit", self.credit_limit, zero_ok=True)
-        if self.attributes:
-            _check_attributes(self.attributes)
-        else:
-            self.attributes = None
-
-    @property
-    def at(self) -> datetime:
-        return self.created_at
-
-    @property
-    def order(self) -> tuple[datetime, int, str]:
-        return self.created_at, 0, self.transaction_id
+        if self.credit_limit_e4:
+            _check_money("credit_limit", self.credit_limit_e4)
+        self.attributes = _checked_attributes(self.attributes) if self.attributes else None
 
 
-class Repayment(Struct, gc=False):
-    """Something that reduces a debt (`amount=None`: in full), or the reversal of one."""
-
+class RepaymentSettled(_Stored, tag=REPAYMENT_TAG):
     repayment_id: str
     transaction_id: str
     user_id: str
-    settled_at: datetime
-    amount: Decimal | None = None
+    at_us: int
+    amount_e4: int | None = None  # None: in full
     kind: RepaymentKind = "payment"
     reverses: str | None = None
 
-    def __post_init__(self) -> None:
+    @property
+    def order(self) -> Order:
+        return self.at_us, REPAYMENT_TAG, self.repayment_id
+
+    def check(self) -> None:
         _check_id("user_id", self.user_id)
         _check_id("repayment_id", self.repayment_id)
         _check_id("transaction_id", self.transaction_id)
-        self.settled_at = _checked_time("settled_at", self.settled_at)
-        if self.amount is not None:
-            self.amount = _checked_money("amount", self.amount)
+        _check_time("settled_at", self.at_us)
+        if self.amount_e4 is not None:
+            _check_money("amount", self.amount_e4)
         if self.kind == "reversal":
             _check_id("reverses", self.reverses or "")
             if self.reverses == self.repayment_id:
@@ -91,46 +100,34 @@ class Repayment(Struct, gc=False):
         elif self.reverses is not None:
             raise InvalidEventError("only a reversal may set reverses")
 
-    @property
-    def at(self) -> datetime:
-        return self.settled_at
 
-    @property
-    def order(self) -> tuple[datetime, int, str]:
-        return self.settled_at, 1, self.repayment_id
-
-
-class FraudReport(Struct, gc=False):
-    """A confirmed fraud or chargeback. `attributes` and `amount` are those of the transaction."""
+class FraudReported(Struct, gc=False):
+    """It changes no account. `attributes` and `amount_e4` are those of the transaction."""
 
     transaction_id: str
     user_id: str
-    reported_at: datetime
+    at_us: int
     kind: FraudKind = "fraud"
     attributes: dict[str, str] | None = None
-    amount: Decimal | None = None
+    amount_e4: int | None = None
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         _check_id("user_id", self.user_id)
         _check_id("transaction_id", self.transaction_id)
-        self.reported_at = _checked_time("reported_at", self.reported_at)
+        _check_time("reported_at", self.at_us)
         if self.kind not in get_args(FraudKind):
             raise InvalidEventError(f"kind must be one of {', '.join(get_args(FraudKind))}")
-        if self.attributes:
-            _check_attributes(self.attributes)
-        else:
-            self.attributes = None
-        if self.amount is not None:
-            self.amount = _checked_money("amount", self.amount)
-
-    @property
-    def at(self) -> datetime:
-        return self.reported_at
+        self.attributes = _checked_attributes(self.attributes) if self.attributes else None
+        if self.amount_e4 is not None:
+            _check_money("amount", self.amount_e4)
 
 
-# `order` is the one order in which events are folded: by time, transactions first, then by id.
-Event = Transaction | Repayment
-Input = Event | FraudReport
+Event = TransactionCreated | RepaymentSettled  # what an account is made of
+Input = Event | FraudReported
+
+
+def too_large(field: str) -> InvalidEventError:
+    return InvalidEventError(f"{field} must be a number below {MAX_AMOUNT:,}")
 
 
 def _check_id(field: str, value: str) -> None:
@@ -140,28 +137,25 @@ def _check_id(field: str, value: str) -> None:
         raise InvalidEventError(f"{field} is longer than {MAX_ID_LENGTH} characters")
 
 
-def _checked_time(field: str, value: datetime) -> datetime:
-    if value.tzinfo is None:
-        raise InvalidEventError(f"{field} has no time zone")
-    if not EARLIEST_TIME <= value < LATEST_TIME:
+def _check_time(field: str, at_us: int) -> None:
+    if not EARLIEST_US <= at_us < LATEST_US:
+        is_a_date = micros_of(_FIRST_DATE) <= at_us < micros_of(_LAST_DATE)
+        day = date_of(at_us // DAY_US) if is_a_date else f"{at_us} (microseconds)"
         years = f"{EARLIEST_TIME.year} to {LATEST_TIME.year - 1}"
-        raise InvalidEventError(f"{field} {value.isoformat()} is outside the years {years}")
-    return value.astimezone(UTC)
+        raise InvalidEventError(f"{field} {day} is outside the years {years}")
 
 
-def _checked_money(field: str, value: Decimal, zero_ok: bool = False) -> Decimal:
-    if not isinstance(value, Decimal):
-        raise InvalidEventError(f"{field} must be a Decimal")
-    if not (value.is_finite() and value.copy_abs() < MAX_AMOUNT):
-        raise InvalidEventError(f"{field} must be a number below {MAX_AMOUNT:,}")
-    rounded = value.quantize(MONEY_STEP)
-    if rounded <= 0 and not (zero_ok and rounded == 0):
-        raise InvalidEventError(f"{field} {rounded.normalize():f} is not positive")
-    return rounded
+def _check_money(field: str, amount_e4: int) -> None:
+    if 0 < amount_e4 < MAX_AMOUNT_E4:
+        return
+    if abs(amount_e4) >= MAX_AMOUNT_E4:
+        raise too_large(field)
+    raise InvalidEventError(f"{field} {decimal_of(amount_e4).normalize():f} is not positive")
 
 
-def _check_attributes(attributes: dict[str, str]) -> None:
+def _checked_attributes(attributes: dict[str, str]) -> dict[str, str]:
     if len(attributes) > MAX_ATTRIBUTES:
         raise InvalidEventError(f"more than {MAX_ATTRIBUTES} attributes")
     if any(len(name) + len(value) > MAX_ATTRIBUTE_LENGTH for name, value in attributes.items()):
         raise InvalidEventError(f"an attribute is longer than {MAX_ATTRIBUTE_LENGTH} characters")
+    return attributes

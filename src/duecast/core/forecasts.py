@@ -5,7 +5,7 @@ from collections.abc import Container
 from msgspec import Struct, msgpack
 from msgspec.structs import astuple
 
-from duecast.core.rows import Rows, encode
+from duecast.core.packed_list import PackedList, encode
 
 
 class FraudVerdict(Struct, array_like=True, gc=False):
@@ -26,11 +26,11 @@ class Forecast(Struct, array_like=True, gc=False):
 
 
 _decode_forecast = msgpack.Decoder(Forecast).decode
-_decode_named = msgpack.Decoder(tuple[str, bytes]).decode
+_decode_named = msgpack.Decoder(list[tuple[str, bytes]]).decode
 
 
-class Forecasts(Rows, array_like=True, gc=False):
-    """Those of closed debts are seldom wanted again, so they are packed away as rows."""
+class Forecasts(PackedList, array_like=True, gc=False):
+    """Those of closed debts are seldom wanted again, so they are packed away."""
 
     of_open: dict[str, bytes] = {}  # noqa: RUF012
 
@@ -54,8 +54,8 @@ class Forecasts(Rows, array_like=True, gc=False):
         for held in (closed, self.of_open):
             for key in [key for key in held if key not in kept]:
                 taken[key] = _decode_forecast(held.pop(key))
-        self.count, self.packed = astuple(Rows.of(closed.items()))
+        self.count, self.packed = astuple(PackedList.of(closed.items()))
         return taken
 
     def _of_closed(self) -> dict[str, bytes]:
-        return dict(map(_decode_named, self.split()))
+        return dict(_decode_named(self.as_array()))

@@ -6,8 +6,9 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from duecast.core.aging import Aging, Status
 from duecast.core.debt import DEFAULT_AFTER_DAYS
-from duecast.core.standing import Standing, Status
+from duecast.core.units import decimal_of
 
 DEFAULT_CAP = 300
 NEWCOMER_SCORE = 500
@@ -52,55 +53,54 @@ def risk_of(score: float) -> float:
 NEWCOMER_RISK = risk_of(NEWCOMER_SCORE)
 
 
-def assess(
-    user_id: str, standing: Standing, outlook: Sequence[float], model_version: str
-) -> Assessment:
+def assess(user_id: str, aging: Aging, outlook: Sequence[float], model_version: str) -> Assessment:
     """`outlook` is the model's part: Eq. 12, `p_late_30` and, if reasons are wanted, Eq. 12 for
-    each of the two `core.counterfactuals`.
+    each of the two delay model's counterfactuals.
     """
-    potential = NEWCOMER_RISK if standing.thin_file else outlook[0]
-    if standing.prior_score:
-        potential = risk_of(standing.prior_score)
-    actual = min(standing.overdue_risk + standing.write_off_risk, 1.0)
-    score = score_of(potential + actual, standing.status == "default")
+    potential = NEWCOMER_RISK if aging.thin_file else outlook[0]
+    if aging.prior_score:
+        potential = risk_of(aging.prior_score)
+    actual = min(aging.overdue_risk + aging.write_off_risk, 1.0)
+    score = score_of(potential + actual, aging.status == "default")
+    others = aging.other_open_e4
     return Assessment(
         user_id,
         score,
         potential,
         actual,
         outlook[1],
-        standing.open_amount,
-        standing.currency,
-        standing.days_past_due,
-        standing.status,
-        standing.thin_file,
-        _reasons(standing, potential, score, outlook[2], outlook[3]) if len(outlook) > 2 else [],
+        decimal_of(aging.open_e4),
+        aging.currency,
+        aging.days_past_due,
+        aging.status,
+        aging.thin_file,
+        _reasons(aging, potential, score, outlook[2], outlook[3]) if len(outlook) > 2 else [],
         model_version,
-        standing.other_open_amounts,
+        {currency: decimal_of(e4) for currency, e4 in others.items()} if others else {},
     )
 
 
 def _reasons(
-    standing: Standing, potential: float, score: int, history_risk: float, overdue_risk: float
+    aging: Aging, potential: float, score: int, history_risk: float, overdue_risk: float
 ) -> list[Reason]:
     """Each cause with the points that the score would gain without it, the costliest first."""
-    overdue, written_off, causes = standing.overdue_risk, standing.write_off_risk, []
+    overdue, written_off, causes = aging.overdue_risk, aging.write_off_risk, []
     if history_risk != NO_SUCH_CAUSE:
-        gain = score_of(history_risk + overdue + written_off, standing.status == "default") - score
-        if gain > 0 and standing.thin_file:
+        gain = score_of(history_risk + overdue + written_off, aging.status == "default") - score
+        if gain > 0 and aging.thin_file:
             causes.append(Reason("no_history", "No transaction has been repaid yet.", gain))
         elif gain > 0:
             causes.append(Reason("late_history", "Earlier transactions were repaid late.", gain))
-    if standing.status == "current":
+    if aging.status == "current":
         return causes
 
-    days = standing.days_past_due
+    days = aging.days_past_due
     all_paid = score_of(potential if overdue_risk == NO_SUCH_CAUSE else overdue_risk)
     if days:
         text = f"A payment is {days} day{'s' * (days > 1)} past due."
-        without = score_of(potential + written_off, True) if standing.written_off else all_paid
+        without = score_of(potential + written_off, True) if aging.written_off else all_paid
         causes.append(Reason("past_due", text, without - score))
-    if standing.written_off:
+    if aging.written_off:
         text = "A debt was written off in the past year."
         without = score_of(potential + overdue, days > DEFAULT_AFTER_DAYS) if days else all_paid
         causes.append(Reason("written_off", text, without - score))

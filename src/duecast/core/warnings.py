@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from duecast.core.aging import Aging
 from duecast.core.debt import DEFAULT_AFTER_DAYS, Debt
-from duecast.core.standing import Standing
 
 Severity = Literal["low", "medium", "high", "critical"]
 
@@ -26,25 +26,25 @@ class Thresholds:
             raise ValueError("p_late_30 and utilization_above_habit must be above 0, at most 1")
 
 
-class Alert(Struct, array_like=True, gc=False):
+class ActiveWarning(Struct, array_like=True, gc=False):
     kind: str
     episode: int  # how often this user has met this condition
     severity: Severity
     transaction_ids: list[str]
 
 
-class Change(Struct, gc=False):
+class WarningChange(Struct, gc=False):
     condition: str
-    alert: Alert
+    warning: ActiveWarning
     state: Literal["raised", "cleared"]
     message: str
     evidence: dict[str, float]
 
 
-class Watch(Struct, array_like=True, gc=False):
+class WarningState(Struct, array_like=True, gc=False):
     """The warnings that stand for one user, by condition."""
 
-    active: dict[str, Alert] = {}
+    active: dict[str, ActiveWarning] = {}
     episodes: dict[str, int] = {}
     highs: list[tuple[int, int]] = []  # falling scores, each with the last day that it stood
 
@@ -55,24 +55,24 @@ class Watch(Struct, array_like=True, gc=False):
             if days_past_due > threshold and f"past_due_{threshold}" not in self.active
         ]
 
-    def past_due(self, standing: Standing, limits: Thresholds, hold: bool) -> list[Change]:
+    def past_due(self, aging: Aging, limits: Thresholds, hold: bool) -> list[WarningChange]:
         """With `hold`, a repayment may be waiting unread, so nothing is raised."""
-        days, changes = standing.days_past_due, []
+        days, changes = aging.days_past_due, []
         for threshold in () if hold or not days else self.unraised(days, limits):
             message = f"A payment is {days} days past due: ask the user when it will be made."
             evidence = {"days_past_due": float(days), "threshold_days": float(threshold)}
-            severity, subject = _past_due_severity(threshold), standing.oldest_overdue
+            severity, debt_id = _past_due_severity(threshold), aging.oldest_overdue
             condition = f"past_due_{threshold}"
-            changes.append(self._raise(condition, "past_due", severity, subject, message, evidence))
-        if not standing.written_off:  # writing a debt off is no cure
-            for condition, alert in list(self.active.items()):
-                if alert.kind == "past_due" and days <= int(condition.rpartition("_")[2]):
+            changes.append(self._raise(condition, "past_due", severity, debt_id, message, evidence))
+        if not aging.written_off:  # writing a debt off is no cure
+            for condition, warning in list(self.active.items()):
+                if warning.kind == "past_due" and days <= int(condition.rpartition("_")[2]):
                     message = f"The oldest unpaid debt is now {days} days past due."
                     message = message if days else "Nothing is past due any more."
                     changes.append(self._clear(condition, message))
         return changes
 
-    def score(self, score: int, day: int, limits: Thresholds) -> list[Change]:
+    def score(self, score: int, day: int, limits: Thresholds) -> list[WarningChange]:
         highs = self.highs
         if highs:
             highs[-1] = (highs[-1][0], day)
@@ -91,7 +91,7 @@ class Watch(Struct, array_like=True, gc=False):
             return [self._raise("score_drop", "score_drop", "medium", None, message, evidence)]
         return []
 
-    def drawn(self, debt: Debt, p_late_30: float, limits: Thresholds) -> list[Change]:
+    def drawn(self, debt: Debt, p_late_30: float, limits: Thresholds) -> list[WarningChange]:
         changes, usual = [], debt.usual_utilization
         if p_late_30 >= limits.p_late_30:
             message = (
@@ -108,23 +108,23 @@ class Watch(Struct, array_like=True, gc=False):
             changes += self._flag("high_utilization", "low", debt, message, evidence)
         return changes
 
-    def closed(self, transaction_id: str) -> list[Change]:
+    def closed(self, transaction_id: str) -> list[WarningChange]:
         changes = []
         for condition in ("likely_late", "high_utilization"):
-            alert = self.active.get(condition)
-            if alert and alert.transaction_ids == [transaction_id]:
+            warning = self.active.get(condition)
+            if warning and warning.transaction_ids == [transaction_id]:
                 changes.append(self._clear(condition, "No flagged transaction is open any more."))
-            elif alert and transaction_id in alert.transaction_ids:
-                alert.transaction_ids.remove(transaction_id)
+            elif warning and transaction_id in warning.transaction_ids:
+                warning.transaction_ids.remove(transaction_id)
         return changes
 
     def _flag(
         self, kind: str, severity: Severity, debt: Debt, message: str, evidence: dict[str, float]
-    ) -> list[Change]:
+    ) -> list[WarningChange]:
         """One warning stands for as long as any transaction that it flagged is open."""
         transaction_id = debt.transaction.transaction_id
-        if alert := self.active.get(kind):
-            alert.transaction_ids.append(transaction_id)
+        if warning := self.active.get(kind):
+            warning.transaction_ids.append(transaction_id)
             return []
         return [self._raise(kind, kind, severity, transaction_id, message, evidence)]
 
@@ -136,23 +136,26 @@ class Watch(Struct, array_like=True, gc=False):
         transaction_id: str | None,
         message: str,
         evidence: dict[str, float],
-    ) -> Change:
+    ) -> WarningChange:
         episode = self.episodes[condition] = self.episodes.get(condition, 0) + 1
-        subjects = [transaction_id] if transaction_id else []
-        alert = self.active[condition] = Alert(kind, episode, severity, subjects)
-        return Change(condition, alert, "raised", message, evidence)
+        debt_ids = [transaction_id] if transaction_id else []
+        warning = self.active[condition] = ActiveWarning(kind, episode, severity, debt_ids)
+        return WarningChange(condition, warning, "raised", message, evidence)
 
-    def _clear(self, condition: str, message: str) -> Change:
-        return Change(condition, self.active.pop(condition), "cleared", message, {})
+    def _clear(self, condition: str, message: str) -> WarningChange:
+        return WarningChange(condition, self.active.pop(condition), "cleared", message, {})
 
 
-def fraud_warning(transaction_id: str, fraud_score: float) -> Change:
+def fraud_warning(transaction_id: str, fraud_score: float) -> WarningChange:
     """About one payment, not a condition that lasts, so it is never cleared."""
     message = (
         f"A payment has a {fraud_score:.0%} chance of being fraud: check it before paying out."
     )
-    alert, evidence = Alert("fraud", 1, "high", [transaction_id]), {"fraud_score": fraud_score}
-    return Change(f"fraud_{transaction_id}", alert, "raised", message, evidence)
+    warning, evidence = (
+        ActiveWarning("fraud", 1, "high", [transaction_id]),
+        {"fraud_score": fraud_score},
+    )
+    return WarningChange(f"fraud_{transaction_id}", warning, "raised", message, evidence)
 
 
 def _past_due_severity(threshold_days: int) -> Severity:

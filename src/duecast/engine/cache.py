@@ -3,10 +3,11 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 
-from duecast.core.account import Account, Record
+from duecast.core.account import Account
 from duecast.core.calendar import Calendar
-from duecast.engine.ports import Changes, Store
-from duecast.engine.stored import record_from, to_stored
+from duecast.state.accounts import account_from
+from duecast.state.format import encode_account, encode_chunk
+from duecast.state.store import Changes, Store
 
 
 class AccountCache:
@@ -17,6 +18,7 @@ class AccountCache:
         self._packed: dict[str, tuple[int, bytes]] = {}  # changed, and already in stored form
         self._with_chunks: set[str] = set()  # of the packed, those with chunks to save
         self._saving: dict[str, None] = {}  # a reload of these could be stale
+        self._saving_chunks: list[tuple[Account, bytes]] = []
         self._by_age: OrderedDict[str, None] = OrderedDict()  # least recently saved first
         self._total_bytes = 0
 
@@ -33,12 +35,9 @@ class AccountCache:
         missing = set(user_ids).difference(self.accounts)
         stored = self._store.load(missing) if missing else {}
         for user_id in sorted(missing):
-            blob = stored.get(user_id, b"")
-            record = record_from(blob) if blob else Record()
-            record_bytes = len(blob) - len(record.snapshot)
-            account = Account(user_id, self._calendar, record)
+            account = account_from(self._store, user_id, stored.get(user_id), self._calendar)
             self.accounts[user_id], self._by_age[user_id] = account, None
-            self._weigh(account, record_bytes)
+            self._weigh(account)
 
     def drop(self, user_id: str) -> None:
         self.changed.pop(user_id, None)
@@ -57,32 +56,47 @@ class AccountCache:
         """Do the bulk of `take_changes` ahead of it. Call it between batches only."""
         for user_id, partition in self.changed.items():
             account = self.accounts[user_id]
-            record = account.to_record()
-            blob = to_stored(record)
-            self._packed[user_id] = partition, blob
-            self._weigh(account, len(blob) - len(record.snapshot))
-            if account.new_chunks:
+            self._packed[user_id] = (
+                partition,
+                encode_account(account.record, account.fold_to_store()),
+            )
+            self._weigh(account)
+            if account.unsaved_chunks:
                 self._with_chunks.add(user_id)
         self.changed.clear()
 
     def take_changes(self, by_partition: Mapping[int, Changes]) -> None:
         self.pack()
-        for user_id, (partition, blob) in self._packed.items():
+        for user_id, (partition, stored) in self._packed.items():
             changes = by_partition[partition]
-            changes.accounts[user_id] = blob
-            while user_id in self._with_chunks and (chunks := self.accounts[user_id].new_chunks):
-                chunk_id, chunk = chunks.popitem()
-                changes.chunks[user_id, chunk_id] = to_stored(chunk)
+            changes.accounts[user_id] = stored
+            if user_id in self._with_chunks:
+                account = self.accounts[user_id]
+                for chunk_id, chunk in account.unsaved_chunks.items():
+                    changes.chunks[user_id, chunk_id] = encode_chunk(chunk)
+                    self._saving_chunks.append((account, chunk_id))
         self._saving, self._packed, self._with_chunks = dict.fromkeys(self._packed), {}, set()
 
     def mark_saved(self) -> None:
         for user_id in self._saving:
             self._by_age[user_id] = None
             self._by_age.move_to_end(user_id)
-        self._saving = {}
+        for account, chunk_id in self._saving_chunks:
+            del account.unsaved_chunks[chunk_id]
+        self._saving, self._saving_chunks = {}, []
+        self.evict()
 
-    def _weigh(self, account: Account, record_bytes: int) -> None:
-        # A little over the truth. A new account is about to get its first debt.
-        weight = 3000 + 2 * record_bytes + 1000 * (len(account.book.debts) or not record_bytes)
+    def _weigh(self, account: Account) -> None:
+        """A little over the truth. A new account is about to get its first debt."""
+        record, fold = account.record, account.fold
+        packed_bytes = (
+            len(record.recent_events.packed)
+            + len(record.forecasts.packed)
+            + len(record.fraud_window)
+            + len(fold.archived_profile)
+            + len(fold.archived_checksums)
+        )
+        debts = len(account.profile.debts) or not record.event_count
+        weight = 3200 + 2 * packed_bytes + 1100 * debts
         self._total_bytes += weight - account.weight_bytes
         account.weight_bytes = weight

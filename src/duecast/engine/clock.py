@@ -4,7 +4,7 @@ from collections import defaultdict
 from math import inf
 
 from duecast.core.account import Account
-from duecast.engine.ports import Changes, Claim
+from duecast.state.store import Changes, Claim, Store
 
 LONGEST_LONE_JUMP_DAYS = 366
 
@@ -15,6 +15,7 @@ class DailyClock:
         self.alarms: defaultdict[int, set[str]] = defaultdict(set)  # not saved yet
         self.held: set[str] = set()  # whose overdue warnings wait for unread repayments
         self.next_stop = 0  # earlier alarms would all ring then, so a backlog needs only one
+        self._saving: dict[int, set[str]] = {}  # alarms that the store may not have yet
         self._saved_day = claim.day
         self._rung: set[int] = set()
         self._doubtful_day = 0
@@ -36,8 +37,13 @@ class DailyClock:
         day = min((*self.stored_days, *self.alarms), default=None)
         return day if day is not None and day <= until else None
 
+    def users_on(self, day: int, store: Store) -> set[str]:
+        stored = store.alarms(self.claim.partition, day) if day in self.stored_days else set()
+        return stored.union(self.alarms.get(day, ()), self._saving.get(day, ()))
+
     def mark_rung(self, day: int) -> None:
         self.alarms.pop(day, None)
+        self._saving.pop(day, None)
         self._oldest_at_claim = inf
         if day in self.stored_days:
             self.stored_days.remove(day)
@@ -58,5 +64,9 @@ class DailyClock:
     def take_changes(self) -> Changes:
         changes = Changes(self.claim, self.day, alarms=dict(self.alarms), rung=self._rung)
         self.stored_days |= self.alarms.keys()
+        self._saving = dict(self.alarms)
         self.alarms, self._rung, self._saved_day = defaultdict(set), set(), self.day
         return changes
+
+    def mark_saved(self) -> None:
+        self._saving = {}

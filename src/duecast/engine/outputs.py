@@ -10,35 +10,18 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from duecast.core.account import Account
-from duecast.core.debt import Debt, Outcome
-from duecast.core.events import FraudReport, Transaction
+from duecast.core.debt import Outcome
+from duecast.core.events import FraudReported, TransactionCreated
 from duecast.core.forecasts import Forecast
 from duecast.core.score import Assessment
-from duecast.core.standing import Standing
-from duecast.core.warnings import Change
+from duecast.core.units import SECOND_US, decimal_of, decimal_or_none, time_of, time_or_none
+from duecast.core.warnings import WarningChange
+from duecast.engine.steps import Step
 
 RECORD_FORMAT = 1
 
 Output = dict[str, Any]  # a record as its consumers see it
 OutputTopic = Literal["score-updated", "early-warning", "retraining-outcomes"]
-
-
-class Step(Struct, gc=False):
-    """An account just after one event or clock tick, waiting for the model's answer."""
-
-    account: Account
-    cause: str
-    cause_id: str
-    as_of: datetime
-    day: int
-    sequence: int
-    standing: Standing
-    outcomes: list[Outcome]
-    hold_overdue: bool
-    view_index: int
-    drawn: Debt | None = None
-    drawn_view_index: int = 0
 
 
 class PredictedDelay(Struct, gc=False):
@@ -103,7 +86,7 @@ class RetrainingOutcome(Struct, gc=False):
     format: int = RECORD_FORMAT
 
 
-Published = ScoreUpdate | EarlyWarning | RetrainingOutcome
+OutputRecord = ScoreUpdate | EarlyWarning | RetrainingOutcome
 
 
 def as_outputs(records: Sequence[Any]) -> list[Output]:
@@ -118,7 +101,13 @@ def output_id(*parts: str) -> str:
 
 def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) -> ScoreUpdate:
     identity = output_id(assessment.user_id, step.cause, step.cause_id)
-    added = identity, step.sequence, step.as_of, step.cause, list(step.account.record.watch.active)
+    added = (
+        identity,
+        step.sequence,
+        step.as_of,
+        step.cause,
+        list(step.account.record.warnings.active),
+    )
     update = ScoreUpdate(*astuple(assessment) + added)
     if forecast:
         update.transaction_id = step.cause_id
@@ -126,9 +115,9 @@ def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) 
     return update
 
 
-def early_warning(step: Step, change: Change, assessment: Assessment) -> EarlyWarning:
-    user_id, alert = assessment.user_id, change.alert
-    warning_id = output_id(user_id, change.condition, str(alert.episode))
+def early_warning(step: Step, change: WarningChange, assessment: Assessment) -> EarlyWarning:
+    user_id, warning = assessment.user_id, change.warning
+    warning_id = output_id(user_id, change.condition, str(warning.episode))
     return EarlyWarning(
         id=output_id(warning_id, change.state),
         warning_id=warning_id,
@@ -136,12 +125,12 @@ def early_warning(step: Step, change: Change, assessment: Assessment) -> EarlyWa
         sequence=step.sequence,
         as_of=step.as_of,
         state=change.state,
-        kind=alert.kind,
+        kind=warning.kind,
         condition=change.condition,
-        severity=alert.severity,
+        severity=warning.severity,
         message=change.message,
         evidence=change.evidence,
-        transaction_id=alert.transaction_ids[0] if alert.transaction_ids else None,
+        transaction_id=warning.transaction_ids[0] if warning.transaction_ids else None,
         score=assessment.score,
         model_version=assessment.model_version,
     )
@@ -151,7 +140,7 @@ def retraining_outcome(
     step: Step, outcome: Outcome, forecast: Forecast | None
 ) -> RetrainingOutcome:
     user_id, transaction_id = step.account.user_id, outcome.transaction.transaction_id
-    paid = outcome.settled_at and int(outcome.settled_at.timestamp())
+    paid = outcome.settled_at_us and outcome.settled_at_us // SECOND_US
     version = f"{outcome.status} {outcome.delay_days} {outcome.reversals} {paid}"
     record = RetrainingOutcome(
         output_id(user_id, transaction_id, version),
@@ -161,20 +150,20 @@ def retraining_outcome(
         transaction_id,
         outcome.status,
         outcome.delay_days,
-        outcome.settled_at,
+        time_or_none(outcome.settled_at_us),
     )
     return _with_what_was_known(record, outcome.transaction, forecast)
 
 
 def fraud_outcome(
-    report: FraudReport, transaction: Transaction | None, forecast: Forecast | None
+    report: FraudReported, transaction: TransactionCreated | None, forecast: Forecast | None
 ) -> RetrainingOutcome:
     """Stands beside the transaction's repayment outcome, which it does not replace."""
     record = RetrainingOutcome(
         id=output_id(report.user_id, report.transaction_id, report.kind),
         user_id=report.user_id,
         sequence=0,
-        as_of=report.reported_at,
+        as_of=time_of(report.at_us),
         transaction_id=report.transaction_id,
         outcome=report.kind,
     )
@@ -182,12 +171,13 @@ def fraud_outcome(
 
 
 def _with_what_was_known(
-    record: RetrainingOutcome, transaction: Transaction | None, forecast: Forecast | None
+    record: RetrainingOutcome, transaction: TransactionCreated | None, forecast: Forecast | None
 ) -> RetrainingOutcome:
     if transaction:
-        record.created_at, record.due_at = transaction.created_at, transaction.due_at
-        record.amount, record.currency = transaction.amount, transaction.currency
-        record.credit_limit = transaction.credit_limit
+        record.created_at = time_of(transaction.at_us)
+        record.due_at = time_or_none(transaction.due_at_us)
+        record.amount, record.currency = decimal_of(transaction.amount_e4), transaction.currency
+        record.credit_limit = decimal_or_none(transaction.credit_limit_e4)
     if forecast:
         record.model_version = forecast.model_version
         _add_forecast(record, forecast)

@@ -1,23 +1,20 @@
-"""What the engine needs from outside. Any method may raise `UnavailableError`."""
+"""What the engine needs besides a store. Any method may raise `UnavailableError`."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Protocol
 
-from msgspec import Struct
-
-from duecast.core.account import Account
-from duecast.core.events import Event, Transaction
-from duecast.core.forecasts import Forecast, FraudVerdict
-from duecast.core.view import Floats, ModelInputs, View
-from duecast.engine.outputs import OutputTopic, Published
+from duecast.core.forecasts import Forecast
+from duecast.core.tokenizer import DelayRow
+from duecast.engine.outputs import OutputRecord, OutputTopic
+from duecast.models.kind import Floats, Inputs
 
 
 class Predictor(Protocol):
     @property
     def model_version(self) -> str: ...
 
-    def predict(self, batches: Sequence[ModelInputs]) -> list[Floats]:
-        """One (batch, candidates, OUTPUT_COLUMNS) array for each batch, all from one model."""
+    def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
+        """One answer for each batch, all from one model."""
 
 
 class Shadow(Protocol):
@@ -25,75 +22,13 @@ class Shadow(Protocol):
     def shadow_version(self) -> str | None:
         """Of the model on trial, if there is one."""
 
-    def shadow_forecasts(self, views: Sequence[View]) -> list[Forecast]:
-        """One for each view's transaction, or none at all. It never raises."""
-
-
-class FraudCheck(Protocol):
-    def look(
-        self, account: Account, transaction: Transaction, history: Callable[[], Iterable[Event]]
-    ) -> None:
-        """Take note of a transaction just added. `history` gives all of the user's events."""
-
-    def verdicts(self) -> list[FraudVerdict]:
-        """One for each transaction looked at since the last call, in order."""
+    def shadow_forecasts(self, rows: Sequence[DelayRow]) -> list[Forecast]:
+        """One for each row's transaction, or none at all. It never raises."""
 
 
 class Publisher(Protocol):
-    def publish(self, topic: OutputTopic, records: Sequence[Published]) -> None:
+    def publish(self, topic: OutputTopic, records: Sequence[OutputRecord]) -> None:
         """Start sending, keeping each user's records in order."""
 
     def forget(self, user_id: str) -> None:
         """Tell consumers that the user was erased."""
-
-    def confirm(self) -> None:
-        """Return only when all that was published before this call is safely delivered."""
-
-
-class Claim(Struct, frozen=True):
-    """The right to write one partition's accounts, until someone claims it again."""
-
-    partition: int
-    epoch: int
-    day: int  # where its daily clock stood
-
-
-class Changes(Struct):
-    """All that changed in one partition since it was last saved."""
-
-    claim: Claim
-    day: int
-    accounts: dict[str, bytes] = {}
-    chunks: dict[tuple[str, bytes], bytes] = {}  # by user and chunk id
-    alarms: dict[int, set[str]] = {}  # the users to look at on each day
-    rung: set[int] = set()  # days whose alarms have been dealt with
-
-
-class Store(Protocol):
-    def claim(self, partitions: Collection[int]) -> list[Claim]:
-        """Take over. Writes under an earlier claim can no longer replace ours."""
-
-    def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
-        """The stored accounts of those users who have one."""
-
-    def shard(self, user_id: str) -> int:
-        """Users of one shard are the cheapest to load together."""
-
-    def load_chunks(self, user_id: str) -> dict[bytes, bytes]: ...
-
-    def alarm_days(self, partition: int) -> set[int]: ...
-
-    def alarms(self, partition: int, day: int) -> set[str]: ...
-
-    def save(self, changes: Sequence[Changes]) -> None:
-        """Write durably, or raise; also raise if any claim has been superseded.
-
-        A failure may leave any part written, except that an account is never written before its
-        chunks and alarms, and rung alarms are dropped only after all else.
-        """
-
-    def erase(self, user_id: str, marker: bytes) -> None:
-        """Replace the user's account by `marker` for good, and drop their chunks."""
-
-    def scan(self) -> Iterator[tuple[str, bytes]]:
-        """Every user and their stored account, in no order."""

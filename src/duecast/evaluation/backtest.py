@@ -1,6 +1,5 @@
 """Train before a cutoff, predict the rest of the ledger, and measure the result."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -17,13 +16,14 @@ from duecast.evaluation.accuracy import Models, compare, error_window, late_rate
 from duecast.evaluation.baselines import predict_baselines
 from duecast.evaluation.debts import KEY, debts_of, end_day_of, judged_at, with_outcomes
 from duecast.evaluation.features import history_features
+from duecast.evaluation.replay import drawn_rows, predict_rows, serve
 from duecast.evaluation.scores import judge_scores
-from duecast.evaluation.serving import drawn_views, predict_views, serve
 from duecast.evaluation.warnings import judge_warnings
 from duecast.inference.local import LocalPredictor
 from duecast.ledger.events import events_by_user
-from duecast.model.config import ModelConfig
-from duecast.training.train import train_model
+from duecast.models.delay.config import ModelConfig
+from duecast.models.delay.train import train_model
+from duecast.models.training import tell
 
 FORMAT = 1
 PRODUCT = "duecast"
@@ -60,9 +60,9 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
     with ThreadPoolExecutor(1) as beside:  # training uses one core
         fitting = beside.submit(predict_baselines, debts, features, cutoff_day, plan.seed)
         predictor = train(plan.config, model_folder)
-        _tell("Fitting the baselines")
+        tell("Fitting the baselines")
         baselines = fitting.result()
-    _tell("Scoring the ledger")
+    tell("Scoring the ledger")
     served = serve(ledger, partial(LocalPredictor, model_folder), cutoff_day, plan.settings)
 
     debts = with_outcomes(debts).hstack(features.select("utilization", "overdue"))
@@ -73,11 +73,11 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
 
     models = {PRODUCT: aligned(served.predictions)}
     models |= {name: tested.hstack(predictions) for name, predictions in baselines.items()}
-    views = drawn_views(ledger, cutoff_day, calendar) if plan.ablations else {}
+    rows = dict(drawn_rows(events_by_user(ledger), calendar, cutoff_day) if plan.ablations else ())
     for name, config in plan.ablations.items():
-        _tell(f"Ablation: {name}")
+        tell(f"Ablation: {name}")
         with TemporaryDirectory() as scratch:
-            models[name] = aligned(predict_views(views, train(config, Path(scratch, "model"))))
+            models[name] = aligned(predict_rows(rows, train(config, Path(scratch, "model"))))
     return Predictions(debts, models, served.warnings, predictor.model_version)
 
 
@@ -126,7 +126,3 @@ def _check_cutoff(debts: pl.DataFrame, cutoff_day: int) -> None:
             f"the ledger's transactions run from {date_of(first)} to {date_of(last)}: "
             "choose a cutoff with some before it to learn from and some from it on to test"
         )
-
-
-def _tell(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

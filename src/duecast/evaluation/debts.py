@@ -8,11 +8,11 @@ from math import inf
 
 import polars as pl
 
-from duecast.core.calendar import SECONDS_PER_DAY, Calendar
+from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
+from duecast.core.units import DAY_US
 
 KEY = ("user_id", "transaction_id")
-_DAY_US = SECONDS_PER_DAY * 1_000_000
 
 
 def debts_of(ledger: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
@@ -20,8 +20,8 @@ def debts_of(ledger: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
 
     def moment(name: str) -> pl.Expr:
         local = pl.col(name).dt.convert_time_zone(calendar.zone.key).dt.replace_time_zone(None)
-        days, rest = (local.dt.epoch("us") // _DAY_US, local.dt.epoch("us") % _DAY_US)
-        return days + rest / _DAY_US
+        days, rest = (local.dt.epoch("us") // DAY_US, local.dt.epoch("us") % DAY_US)
+        return days + rest / DAY_US
 
     created, paid = moment("created_at"), moment("settled_at").fill_null(inf)
     due_day = pl.max_horizontal(moment("due_at"), created).floor()

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import msgspec
 
-from duecast.lifecycle.judge import ERRORS
+from duecast.evaluation.reports.charts import chart, reliability
+from duecast.evaluation.reports.page import render
+from duecast.evaluation.reports.verdict import finding
+from duecast.lifecycle.comparison import ERRORS
 from duecast.lifecycle.retrain import Card
-from duecast.reports.charts import chart, reliability
-from duecast.reports.page import render
-from duecast.reports.verdict import finding
 
 
 def write_card(card: Card, model: Path) -> Path:

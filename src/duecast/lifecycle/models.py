@@ -1,26 +1,33 @@
 """Changing the models in use: load and try the new one, move the pointer, unload the dropped."""
 
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from duecast.config import Settings
 from duecast.deploy.stack import Stack, default_home
 from duecast.errors import DuecastError, UnavailableError
-from duecast.fraud.promoted import read_fraud_pointer
-from duecast.inference.repository import Backend, triton_name
-from duecast.inference.serving import POINTER_FACT, Pointer, pointer_from, read_pointer
+from duecast.inference.pointer import REREAD_SECONDS, Pointer, promoted_info, read_pointer
+from duecast.inference.repository import LAYOUT_PARAMETER, Backend, add_to_repository
 from duecast.inference.triton import TritonClient, TritonPredictor
-from duecast.lifecycle.export import LAYOUT_DIGEST, LAYOUT_PARAMETER, export_model
 from duecast.lifecycle.lease import lease
-from duecast.lifecycle.warm_up import warm_up
-from duecast.model.folder import read_info
+from duecast.models.delay.info import DELAY
+from duecast.models.folder import read_info
+from duecast.models.fraud.info import FRAUD
+from duecast.models.kind import ModelInfo, ModelKind
+from duecast.models.kinds import KINDS, kind_of
 from duecast.state.cassandra import CassandraStore
+
+Kind = ModelKind[Any]
+Change = Callable[[Pointer | None], Pointer | None]
 
 
 class Listed(Struct):
@@ -38,27 +45,34 @@ class Models:
     backend: Backend = "python"
 
     def listed(self) -> list[Listed]:
-        loaded, pointer = _versions(self.triton.ready_models()), self._in_use()
+        ready, pointer = self.triton.ready_models(), self._in_use(DELAY)
         roles = {}
         if pointer:
             roles = {pointer.serving: "serving", pointer.previous: "previous"}
             roles[pointer.shadow] = "shadow"
-        others = sorted(_versions(self.triton.known_models()) - roles.keys())
+        others = sorted(DELAY.versions_in(self.triton.known_models()) - roles.keys())
         listed = [
-            Listed(each, roles.get(each), each in loaded) for each in (*roles, *others) if each
+            Listed(each, roles.get(each), DELAY.triton_name(each) in ready)
+            for each in (*roles, *others)
+            if each
         ]
-        if fraud := read_fraud_pointer(self.store):
-            ready = triton_name(fraud.serving, "fraud") in self.triton.ready_models()
-            listed.append(Listed(fraud.serving, "fraud", ready))
+        if fraud := self._in_use(FRAUD):
+            listed.append(Listed(fraud.serving, "fraud", FRAUD.triton_name(fraud.serving) in ready))
         return listed
 
-    def promote(self, model: str) -> Pointer:
+    def promote(self, model: str) -> Pointer | None:
         """`model` is a model folder, or a version in Triton's repository."""
-        version = self._version_of(model)
-        return self._change(lambda now: now.promoted(version) if now else Pointer(version), model)
+        kind, version, folder = self._find(model)
 
-    def shadow(self, model: str | None) -> Pointer:
-        version = self._version_of(model) if model else None
+        def promoted(now: Pointer | None) -> Pointer:
+            return now.promoted(version) if now else Pointer(version)
+
+        return self._change(kind, promoted, version, folder)
+
+    def shadow(self, model: str | None) -> Pointer | None:
+        kind, version, folder = self._find(model) if model else (DELAY, None, None)
+        if kind is not DELAY:
+            raise DuecastError(f"{model} is a {kind.name} model: only a delay model can shadow")
 
         def with_shadow(now: Pointer | None) -> Pointer:
             if now is None:
@@ -67,65 +81,77 @@ class Models:
                 raise DuecastError(f"model {version} is serving, so it cannot be the shadow")
             return replace(now, shadow=version)
 
-        return self._change(with_shadow, model)
+        return self._change(kind, with_shadow, version, folder)
 
-    def rollback(self) -> Pointer:
-        def back(now: Pointer | None) -> Pointer:
-            if now is None or now.previous is None:
+    def rollback(self, kind: Kind = DELAY) -> Pointer | None:
+        """To the previous model or, for a kind that the worker can do without, to none."""
+
+        def back(now: Pointer | None) -> Pointer | None:
+            if now and now.previous:
+                self._make_ready(kind, now.previous, None)
+                # With no previous, two people who both roll back do not undo each other.
+                return replace(now.promoted(now.previous), previous=None)
+            if kind.required:
                 raise DuecastError("there is no previous model to roll back to")
-            self._make_ready(now.previous, None)
-            # With no previous, two people who both roll back do not undo each other.
-            return replace(now.promoted(now.previous), previous=None)
+            if now is None:
+                raise DuecastError(f"no {kind.name} model is serving")
+            return None
 
-        return self._change(back, None)
+        return self._change(kind, back)
 
-    def _change(self, change: Callable[[Pointer | None], Pointer], model: str | None) -> Pointer:
+    def _change(
+        self, kind: Kind, change: Change, version: str | None = None, folder: Path | None = None
+    ) -> Pointer | None:
+        """`version` is the model that the change brings into use."""
         with lease(self.store):
-            stored = self.store.fact(POINTER_FACT)
-            before = pointer_from(stored) if stored else self._in_use()
+            stored, before = self.store.fact(kind.pointer_fact), self._in_use(kind)
             after = change(before)
             if before and not stored:  # or workers could not tell it from the model loaded next
-                stored = self._store_pointer(before, None)
-            if model:
-                self._make_ready(self._version_of(model), Path(model))
-            self._store_pointer(after, stored)
-            for dropped in before.versions - after.versions if before else ():
-                self.retire(triton_name(dropped))
+                stored = self._store_pointer(kind, before, stored)
+            if version:
+                self._make_ready(kind, version, folder)
+            self._store_pointer(kind, after, stored)
+            dropped = (before.versions if before else set()) - (after.versions if after else set())
+            if before and before.serving in dropped:
+                time.sleep(2 * REREAD_SECONDS)  # until the workers have moved on
+            for each in dropped:
+                self._retire(kind.triton_name(each))
         return after
 
-    def _in_use(self) -> Pointer | None:
-        if pointer := read_pointer(self.store):
+    def _in_use(self, kind: Kind) -> Pointer | None:
+        if (pointer := read_pointer(self.store, kind)) or not kind.required:
             return pointer
-        loaded = _versions(self.triton.ready_models())
+        loaded = kind.versions_in(self.triton.ready_models())
         return Pointer(loaded.pop()) if len(loaded) == 1 else None
 
-    def _store_pointer(self, pointer: Pointer, expected: str | None) -> str:
+    def _store_pointer(self, kind: Kind, pointer: Pointer | None, expected: str | None) -> str:
+        text = pointer.to_text() if pointer else ""
         update = "UPDATE facts SET value = ? WHERE name = ? IF value = ?"
-        if not self.store.query(update, pointer.to_text(), POINTER_FACT, expected)[0][0]:
+        if not self.store.query(update, text, kind.pointer_fact, expected)[0][0]:
             raise DuecastError("another command changed the models meanwhile: try again")
-        return pointer.to_text()
+        return text
 
-    def _version_of(self, model: str) -> str:
-        if Path(model).is_dir():
-            return read_info(Path(model)).model_version
-        if model not in _versions(self.triton.known_models()):
-            raise DuecastError(f"{model} is neither a model folder nor a version that Triton has")
-        return model
+    def _find(self, model: str) -> tuple[Kind, str, Path | None]:
+        """Its kind, its version and, if it names one, its folder."""
+        if (folder := Path(model)).is_dir():
+            kind = kind_of(folder)
+            return kind, read_info(folder, kind).model_version, folder
+        known = self.triton.known_models()
+        for kind in KINDS.values():
+            if kind.triton_name(model) in known:
+                return kind, model, None
+        raise DuecastError(f"{model} is neither a model folder nor a version that Triton has")
 
-    def _make_ready(self, version: str, folder: Path | None) -> None:
-        name = triton_name(version)
-        self.load_and_try(name, folder, lambda: warm_up(TritonPredictor(self.triton, version)))
-
-    def load_and_try(self, name: str, folder: Path | None, try_out: Callable[[], object]) -> None:
-        was_loaded, placed = name in self.triton.ready_models(), None
-        if not was_loaded and folder and folder.is_dir():
-            placed = self._place(folder, name)
+    def _make_ready(self, kind: Kind, version: str, folder: Path | None) -> None:
+        """Load the model and try it, or refuse it and leave all as it was."""
+        name = kind.triton_name(version)
+        info = read_info(folder, kind) if folder else promoted_info(self.store, kind, version)
+        was_loaded = name in self.triton.ready_models()
+        placed = self._place(folder, name) if folder and not was_loaded else None
         try:
             if not was_loaded:
                 self.triton.load(name)
-            if self.triton.parameters(name).get(LAYOUT_PARAMETER, LAYOUT_DIGEST) != LAYOUT_DIGEST:
-                raise DuecastError("it takes other inputs than this version of duecast gives")
-            try_out()
+            self._try(kind, version, info)
         except DuecastError as error:
             if placed:
                 shutil.rmtree(placed)  # or Triton's next start would trip over it
@@ -133,18 +159,26 @@ class Models:
                 self.triton.unload(name)
             cause = str(error).splitlines()[0]
             raise DuecastError(f"model {name} was refused ({cause}): nothing changed") from None
+        if folder:
+            self.store.set_fact(name, msgspec.json.encode(info).decode())
+
+    def _try(self, kind: Kind, version: str, info: ModelInfo | None) -> None:
+        parameters = self.triton.parameters(kind.triton_name(version))
+        if parameters.get(LAYOUT_PARAMETER, kind.layout_digest) != kind.layout_digest:
+            raise DuecastError("it takes other inputs than this version of duecast gives")
+        kind.try_out(TritonPredictor(self.triton, version, kind).predict, info)
 
     def _place(self, folder: Path, name: str) -> Path | None:
         """Returns its folder in the repository, if that is new."""
         if repository := self.repository or self.local_repository:
             is_new = not (repository / name).exists()
-            export_model(folder, repository, self.backend)
+            add_to_repository(folder, repository, self.backend)
             return repository / name if is_new else None
         if name not in self.triton.known_models():
             raise DuecastError("Triton is not the local stack's: name its folder with --repository")
         return None
 
-    def retire(self, name: str) -> None:
+    def _retire(self, name: str) -> None:
         try:
             self.triton.unload(name)
         except UnavailableError as error:
@@ -161,8 +195,3 @@ def open_models(
     is_local = local.status().address == settings.triton_url.replace("localhost", "127.0.0.1")
     with closing(CassandraStore(settings)) as store, closing(TritonClient(settings)) as triton:
         yield Models(store, triton, local.repository if is_local else None, repository, backend)
-
-
-def _versions(names: list[str]) -> set[str]:
-    prefix = triton_name("")
-    return {name.removeprefix(prefix) for name in names if name.startswith(prefix)}

@@ -9,17 +9,17 @@ from msgspec import Struct
 
 from duecast.core.calendar import date_of
 from duecast.evaluation.measures import Column, Estimate
-from duecast.lifecycle.judge import (
+from duecast.lifecycle.comparison import (
     ERRORS,
     FEWEST_JUDGED,
     LATE_DAYS,
-    Contest,
-    contest,
+    Comparison,
+    compare_models,
     enough,
     judged_counts,
     measures,
 )
-from duecast.lifecycle.outcomes import Known
+from duecast.lifecycle.outcomes import KnownOutcomes
 
 PSI_BINS, PSI_LIMIT = 10, 0.25
 GAP_LIMIT = 0.02  # between the predicted and the observed share of late transactions
@@ -56,10 +56,12 @@ class Health(Struct):
     recent_from: date
     until: date
     models: list[ModelHealth]
-    shadows: list[Contest]
+    shadows: list[Comparison]
 
 
-def monitor(known: Known, serving: str | None, recent_days: int, reference_days: int) -> Health:
+def monitor(
+    known: KnownOutcomes, serving: str | None, recent_days: int, reference_days: int
+) -> Health:
     """With no `serving` version, the model that made the newest prediction counts as serving."""
     recent_from = known.end_day - recent_days
     reference_from = recent_from - reference_days
@@ -70,7 +72,7 @@ def monitor(known: Known, serving: str | None, recent_days: int, reference_days:
         for (version,), rows in _by(debts, column)
     ]
     shadows = [
-        contest(shadow, beside, rows.unnest("shadow_delay"), rows.unnest("predicted_delay"))
+        compare_models(shadow, beside, rows.unnest("shadow_delay"), rows.unnest("predicted_delay"))
         for (shadow, beside), rows in _by(debts, "shadow_version", "model_version")
     ]
     serving = serving or debts.select(_NEWEST_MODEL).item()

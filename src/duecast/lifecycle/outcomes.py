@@ -5,22 +5,21 @@ outcome yet. Those come from the accounts in the store.
 """
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
 import polars as pl
 
 from duecast.core.account import Account
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.forecasts import Forecast
+from duecast.core.units import DAY_US
 from duecast.engine.outputs import Output
-from duecast.engine.ports import Store
-from duecast.engine.stored import record_from
 from duecast.errors import DuecastError
 from duecast.evaluation.debts import KEY
+from duecast.state.accounts import account_from
+from duecast.state.store import Store
 
 PREDICTED = ("median_delay_days", "p_late_5", "p_late_30")
 _DELAY = pl.Struct(dict.fromkeys(PREDICTED, pl.Float64))
@@ -32,13 +31,15 @@ _SCHEMA: dict[str, pl.DataType] = {
 _ROWS_PER_FRAME = 20_000
 
 
-class Known(NamedTuple):
+class KnownOutcomes(NamedTuple):
     debts: pl.DataFrame  # with `watched` and `delay`, as `evaluation.debts` has them
     user_ids: list[str]  # all who are not erased, in order
     end_day: int  # the first day of which not all is known
 
 
-def gather(store: Store, outcomes: Iterable[Output], calendar: Calendar, clock_day: int) -> Known:
+def gather(
+    store: Store, outcomes: Iterable[Output], calendar: Calendar, clock_day: int
+) -> KnownOutcomes:
     """`outcomes` is read after the store, which is never ahead of the topic.
 
     `clock_day` is where the slowest partition stood before either was read, or 0.
@@ -48,13 +49,12 @@ def gather(store: Store, outcomes: Iterable[Output], calendar: Calendar, clock_d
     def still_open() -> Iterator[Output]:
         nonlocal last_day
         for user_id, stored in store.scan():
-            record = record_from(stored)
-            if record.erased_at:
+            account = account_from(store, user_id, stored, calendar)
+            if account.record.erased_at_us:
                 erased.add(user_id)
-            elif record.event_count:
-                account = Account(user_id, calendar, record)
+            elif account.record.event_count:
                 users.add(user_id)
-                last_day = max(last_day, calendar.day(account.last[0]))
+                last_day = max(last_day, calendar.day_at(account.last[0]))
                 yield from _open_debts(account)
 
     def published() -> Iterator[Output]:
@@ -64,8 +64,8 @@ def gather(store: Store, outcomes: Iterable[Output], calendar: Calendar, clock_d
             if outcome.get("erased"):
                 erased.add(outcome["user_id"])
             elif outcome["outcome"] not in ("fraud", "chargeback"):
-                created = calendar.day(_time(outcome["created_at"]))
-                due = calendar.day(_time(outcome["due_at"] or outcome["created_at"]))
+                created = calendar.day(outcome["created_at"])
+                due = calendar.day(outcome["due_at"] or outcome["created_at"])
                 yield outcome | {"created_day": created, "due_day": max(due, created)}
 
     rows = pl.concat([*_frames(still_open()), *_frames(published())])
@@ -79,11 +79,11 @@ def gather(store: Store, outcomes: Iterable[Output], calendar: Calendar, clock_d
     delay = pl.when(outcome.is_in(["settled", "written_off"])).then("delay_days").otherwise(watched)
     debts = newest.filter(pl.col("user_id").is_in(user_ids), outcome != "cancelled")
     debts = debts.with_columns(watched=watched, delay=delay.clip(0, MAX_DELAY_DAYS))
-    return Known(debts, user_ids, end_day)
+    return KnownOutcomes(debts, user_ids, end_day)
 
 
 def _open_debts(account: Account) -> Iterator[Output]:
-    for transaction_id, debt in account.book.debts.items():
+    for transaction_id, debt in account.profile.debts.items():
         forecast = account.record.forecasts.find(transaction_id)
         shadow = forecast.shadow if forecast else None
         yield {
@@ -91,7 +91,7 @@ def _open_debts(account: Account) -> Iterator[Output]:
             "transaction_id": transaction_id,
             "outcome": "open",
             "sequence": -1,  # below any outcome
-            "created_day": int(debt.created),
+            "created_day": debt.created_local_us // DAY_US,
             "due_day": debt.due_day,
             "model_version": forecast and forecast.model_version,
             "predicted_delay": forecast and _predicted(forecast),
@@ -109,8 +109,3 @@ def _frames(records: Iterator[Output]) -> Iterator[pl.DataFrame]:
     yield pl.DataFrame(schema=_SCHEMA)
     while some := list(islice(records, _ROWS_PER_FRAME)):
         yield pl.DataFrame({name: [row.get(name) for row in some] for name in _SCHEMA}, _SCHEMA)
-
-
-def _time(value: Any) -> datetime:
-    """JSON outcomes hold their times as text."""
-    return msgspec.convert(value, datetime)

@@ -8,30 +8,29 @@ from pathlib import Path
 import polars as pl
 from msgspec import Struct
 
-from duecast.core.account import Account
 from duecast.core.calendar import Calendar, date_of
 from duecast.core.events import Event
-from duecast.core.view import View
-from duecast.engine.export import full_history
-from duecast.engine.ports import Predictor, Store
-from duecast.engine.stored import record_from
+from duecast.engine.ports import Predictor
 from duecast.errors import DuecastError
 from duecast.evaluation.debts import KEY, judged_at
 from duecast.evaluation.measures import calibration
-from duecast.evaluation.serving import predict_views
+from duecast.evaluation.replay import drawn_rows, predict_rows
 from duecast.inference.local import LocalPredictor
-from duecast.lifecycle.judge import LATE_DAYS, Contest, contest
-from duecast.lifecycle.outcomes import PREDICTED, Known
-from duecast.model.config import ModelConfig
-from duecast.model.folder import TrainingRecord, read_training
-from duecast.training.train import train_model
+from duecast.lifecycle.comparison import LATE_DAYS, Comparison, compare_models
+from duecast.lifecycle.outcomes import PREDICTED, KnownOutcomes
+from duecast.models.delay.config import ModelConfig
+from duecast.models.delay.info import TrainingRecord
+from duecast.models.delay.train import train_model
+from duecast.models.folder import TRAINING_FILE, read_json
+from duecast.state.accounts import account_from, full_history
+from duecast.state.store import Store
 
-USERS_PER_LOAD, VIEWS_PER_CALL = 500, 4096
+USERS_PER_LOAD, ROWS_PER_CALL = 500, 4096
 
 
 class Card(Struct):
     format: int
-    contest: Contest
+    contest: Comparison
     training: TrainingRecord
     tested_from: date
     tested_to: date
@@ -44,14 +43,14 @@ def histories(store: Store, user_ids: Sequence[str], calendar: Calendar) -> Iter
         some = user_ids[start : start + USERS_PER_LOAD]
         stored = store.load(some)
         for user_id in some:
-            account = Account(user_id, calendar, record_from(stored[user_id]))
+            account = account_from(store, user_id, stored[user_id], calendar)
             if events := full_history(store, account)[0]:  # none if erased meanwhile
                 yield events
 
 
 def retrain(
     store: Store,
-    known: Known,
+    known: KnownOutcomes,
     serving: Predictor,
     calendar: Calendar,
     cutoff_day: int,
@@ -66,12 +65,15 @@ def retrain(
     if cutoff_day <= known.debts.select(pl.min("created_day").fill_null(cutoff_day)).item():
         raise DuecastError(f"nothing was created before {date_of(cutoff_day)}: set a later --until")
     tested = judged_at(known.debts.filter(pl.col("created_day") >= cutoff_day), min(LATE_DAYS))
+    wanted = set(tested.select(KEY).iter_rows())
 
     def with_predictions(model: Predictor) -> pl.DataFrame:
-        views = _views(store, tested, calendar)
+        users = tested["user_id"].unique().sort().to_list()
+        every_row = drawn_rows(histories(store, users, calendar), calendar)
+        rows = (pair for pair in every_row if pair[0] in wanted)
         parts = []
-        while some := dict(islice(views, VIEWS_PER_CALL)):
-            parts.append(predict_views(some, model))
+        while some := dict(islice(rows, ROWS_PER_CALL)):
+            parts.append(predict_rows(some, model))
         none = pl.DataFrame(
             schema={**dict.fromkeys(KEY, pl.String), **dict.fromkeys(PREDICTED, pl.Float64)}
         )
@@ -85,8 +87,8 @@ def retrain(
     ours, theirs = ours.join(theirs, KEY, "semi"), theirs.join(ours, KEY, "semi")
     return Card(
         1,
-        contest(info.model_version, serving.model_version, ours, theirs),
-        read_training(out),
+        compare_models(info.model_version, serving.model_version, ours, theirs),
+        read_json(out, TRAINING_FILE, TrainingRecord),
         date_of(cutoff_day),
         date_of(known.end_day - 1),
         {
@@ -94,18 +96,6 @@ def retrain(
             for days in LATE_DAYS
         },
     )
-
-
-def _views(
-    store: Store, tested: pl.DataFrame, calendar: Calendar
-) -> Iterator[tuple[tuple[str, str], View]]:
-    wanted = set(tested.select(KEY).iter_rows())
-    for events in histories(store, tested["user_id"].unique().sort().to_list(), calendar):
-        account = Account(events[0].user_id, calendar)
-        for event in events:
-            added, key = account.add(event), (event.user_id, event.transaction_id)
-            if added and added.view and key in wanted:
-                yield key, added.view
 
 
 def _calibration(rows: pl.DataFrame, days: int) -> list[dict[str, float]]:

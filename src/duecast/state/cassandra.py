@@ -20,7 +20,6 @@ from confluent_kafka import murmur2
 from msgspec import msgpack
 
 from duecast.config import Settings
-from duecast.engine.ports import Changes, Claim
 from duecast.errors import DuecastError, UnavailableError
 from duecast.state.cassandra_schema import (
     cassandra_outages,
@@ -28,6 +27,7 @@ from duecast.state.cassandra_schema import (
     make_cluster,
     qualified,
 )
+from duecast.state.store import Changes, Claim
 
 EPOCH_SHIFT = 36
 FOREVER = 2**63 - 1  # a timestamp that no later write can beat
@@ -159,6 +159,15 @@ class CassandraStore:
 
     def set_fact(self, name: str, value: str) -> None:
         self.query("INSERT INTO facts (name, value) VALUES (?, ?)", name, value)
+
+    def clock_days(self) -> dict[int, int]:
+        """By partition."""
+        return dict(self.query("SELECT part, day FROM clocks"))
+
+    def check_zone(self) -> None:
+        """For readers, who store no fact."""
+        if (zone := self.fact("zone")) not in (None, self._settings.zone.key):
+            raise DuecastError(f"accounts are stored for zone {zone}: set DUECAST_ZONE to it")
 
     def check_layout(self, partition_count: int) -> None:
         """Stored days and alarms mean nothing in another zone or partitioning."""

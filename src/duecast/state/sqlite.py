@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from duecast.engine.ports import Changes, Claim
 from duecast.errors import UnavailableError
+from duecast.state.store import Changes, Claim
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS accounts (user_id TEXT PRIMARY KEY, state BLOB, erased INT DEFAULT 0);

@@ -1,0 +1,90 @@
+"""The delay predictor that follows `duecast model promote`. Loads no torch."""
+
+import threading
+import time
+from collections.abc import Sequence
+
+import structlog
+
+from duecast.config import Settings
+from duecast.core.forecasts import Forecast
+from duecast.core.tokenizer import DelayRow
+from duecast.engine.estimates import estimate, forecast_of
+from duecast.errors import UnavailableError
+from duecast.inference.pointer import CachedPointer, Facts, Pointer
+from duecast.inference.triton import TritonClient, TritonPredictor
+from duecast.models.delay.info import DELAY
+from duecast.models.kind import Floats, Inputs
+
+SHADOW_TIMEOUT_SECONDS, SHADOW_REST_SECONDS = 2.0, 30.0
+
+log = structlog.get_logger()
+
+
+class PromotedModel:
+    """The promoted model or, until there is one, the one model that Triton serves.
+
+    Threads may share it. It changes models only between calls to `predict`.
+    """
+
+    def __init__(self, settings: Settings, store: Facts) -> None:
+        self._pointers = CachedPointer(store, DELAY)
+        self._client = TritonClient(settings)
+        impatient = settings.model_copy(update={"timeout_seconds": SHADOW_TIMEOUT_SECONDS})
+        self._shadow_client = TritonClient(impatient)
+        self._shadow_rests_until: dict[str, float] = {}
+        self._thread = threading.local()
+        try:
+            self._follow(self._pointers.current())
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def model_version(self) -> str:
+        """Of the model that made this thread's last prediction."""
+        return getattr(self._thread, "version", self._serving.model_version)
+
+    def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
+        if (pointer := self._pointers.current()) != self._pointer:
+            self._follow(pointer)
+        model = self._serving
+        try:
+            delays = model.predict(batches)
+        except UnavailableError:
+            # It may have been replaced and unloaded since the pointer was read.
+            self._follow(self._pointers.reread())
+            if self._serving.model_version == model.model_version:
+                raise
+            model = self._serving
+            delays = model.predict(batches)
+        self._thread.version = model.model_version
+        return delays
+
+    @property
+    def shadow_version(self) -> str | None:
+        """None also while a shadow that failed is left alone."""
+        version = self._pointer.shadow if self._pointer else None
+        if version and time.monotonic() >= self._shadow_rests_until.get(version, 0):
+            return version
+        return None
+
+    def shadow_forecasts(self, rows: Sequence[DelayRow]) -> list[Forecast]:
+        """One for each row's transaction, or none at all. It never raises."""
+        if not (rows and (version := self.shadow_version)):
+            return []
+        try:
+            delays = estimate(TritonPredictor(self._shadow_client, version), rows).drawn
+            return [forecast_of(each, version) for each in delays]
+        except Exception as error:  # whatever is wrong with a model on trial, scoring goes on
+            self._shadow_rests_until = {version: time.monotonic() + SHADOW_REST_SECONDS}
+            log.warning("the shadow model failed", model_version=version, reason=str(error))
+            return []
+
+    def close(self) -> None:
+        self._client.close()
+        self._shadow_client.close()
+
+    def _follow(self, pointer: Pointer | None) -> None:
+        self._serving = TritonPredictor(self._client, pointer.serving if pointer else None)
+        self._pointer = pointer

@@ -1,0 +1,36 @@
+"""What applying events leaves for the later stages."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from duecast.core.account import Account
+from duecast.core.aging import Aging
+from duecast.core.debt import Debt, Outcome
+from duecast.core.tokenizer import DelayRow
+from duecast.models.fraud.inputs import FraudRow
+
+
+class Step(Struct, gc=False):
+    """An account just after one event or clock tick, waiting for the model's answer."""
+
+    account: Account
+    cause: str
+    cause_id: str
+    as_of: datetime
+    day: int
+    sequence: int
+    aging: Aging
+    outcomes: list[Outcome]
+    hold_overdue: bool
+    row_index: int
+    drawn: Debt | None = None
+    drawn_row_index: int = 0
+
+
+class Applied(Struct):
+    """From `apply` to `predict`."""
+
+    steps: list[Step] = []
+    delay_rows: list[DelayRow] = []
+    fraud_rows: list[FraudRow] = []  # one for each transaction, while a fraud model is in use

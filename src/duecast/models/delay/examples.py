@@ -1,0 +1,153 @@
+"""Training examples, made by replaying events through the serving code."""
+
+from array import array
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from math import inf
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from duecast.core.account import Account
+from duecast.core.calendar import Calendar
+from duecast.core.debt import MAX_DELAY_DAYS, Debt, Outcome
+from duecast.core.events import Event
+from duecast.core.tokenizer import DelayRow
+from duecast.core.tokens import TOKEN_BYTES, Candidate, Context, Token
+from duecast.core.units import micros_of
+from duecast.errors import DuecastError, InvalidEventError
+from duecast.models.delay.heads import Labels
+from duecast.models.delay.inputs import stack_delay_rows
+
+_STACKED_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class Examples:
+    """One row a transaction: what was known when it was created, and how it turned out."""
+
+    tokens: Tensor  # every row's history, end to end
+    starts: Tensor
+    lengths: Tensor
+    context: Tensor
+    candidates: Tensor
+    labels: Labels
+    users: int
+    end_day: int  # the first day of which not all is known
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def created(self) -> Tensor:
+        return self.context[:, Context.NOW]
+
+    def batch(self, rows: Tensor) -> tuple[tuple[Tensor, ...], Labels]:
+        """The model's inputs, with the transaction itself as the only candidate."""
+        lengths = self.lengths[rows]
+        index = torch.arange(max(int(lengths.max()), 1), device=rows.device)
+        # The last token is all zeros.
+        tokens = self.tokens[torch.where(index < lengths, self.starts[rows, None] + index, -1)]
+        inputs = (tokens, lengths, self.context[rows], self.candidates[rows])
+        return inputs, self.labels.of(rows)
+
+    def to(self, device: torch.device) -> "Examples":
+        tensors = self.tokens, self.starts, self.lengths, self.context, self.candidates
+        tokens, starts, lengths, context, candidates = (each.to(device) for each in tensors)
+        labels = Labels(*(each.to(device) for each in self.labels))
+        return Examples(
+            tokens, starts, lengths, context, candidates, labels, self.users, self.end_day
+        )
+
+
+def build_examples(
+    histories: Iterable[list[Event]], until: datetime | None, calendar: Calendar
+) -> Examples:
+    """`histories` holds each user's events. Those from `until` on are ignored."""
+    rows, users, last_day = _Rows(), 0, 0
+    delays, until_us = array("f"), micros_of(until) if until else inf
+    for history in histories:
+        events = [event for event in history if event.at_us < until_us]
+        if not events:
+            continue
+        events.sort(key=lambda event: event.order)
+        users, last_day = users + 1, max(last_day, calendar.day_at(events[-1].at_us))
+        for row, delay in _replay(events, calendar):
+            rows.add(row)
+            delays.append(delay)
+    if not delays or min(delays) == inf:
+        when = f" before {until.astimezone(calendar.zone).date()}" if until else ""
+        raise DuecastError(f"no transaction was settled{when}, so there is nothing to learn from")
+
+    # Silence after the last event is more likely the end of the export than everyone defaulting.
+    end_day = min(last_day + 1, calendar.day(until)) if until else last_day + 1
+    tokens, lengths, context, candidates = rows.tensors()
+    delay_days = torch.frombuffer(delays, dtype=torch.float32)
+    closed, horizon = delay_days.isfinite(), end_day - candidates[:, 0, Candidate.DUE_DAY]
+    age = end_day - context[:, Context.NOW]
+    labels = Labels(
+        torch.where(closed, delay_days, horizon.clamp(max=MAX_DELAY_DAYS)),
+        closed,
+        torch.where(delay_days == MAX_DELAY_DAYS, MAX_DELAY_DAYS, horizon),
+        age / age.max().clamp(min=1),
+    )
+    starts = lengths[:, 0].cumsum(0) - lengths[:, 0]
+    return Examples(tokens, starts, lengths, context, candidates, labels, users, end_day)
+
+
+def _replay(events: list[Event], calendar: Calendar) -> list[tuple[DelayRow, float]]:
+    """Each transaction's row and signed delay, which is infinite while it is open."""
+    account = Account(events[0].user_id, calendar)
+    drawn: dict[str, tuple[DelayRow, Debt]] = {}
+    outcomes: dict[str, Outcome] = {}
+    for event in events:
+        try:
+            effect = account.add(event)
+        except InvalidEventError as error:
+            raise DuecastError(f"user {event.user_id!r}: {error}") from None
+        if effect is None:
+            continue
+        if effect.row and effect.drawn:
+            drawn[event.transaction_id] = effect.row, effect.drawn
+        for outcome in effect.outcomes:
+            outcomes[outcome.transaction.transaction_id] = outcome
+
+    examples = []
+    for transaction_id, (row, debt) in drawn.items():
+        last = outcomes.get(transaction_id)
+        if last is None or not last.closed:
+            examples.append((row, inf))
+        elif last.settled_at_us:
+            delay = calendar.day_at(last.settled_at_us) - debt.due_day
+            examples.append((row, min(delay, MAX_DELAY_DAYS)))
+        elif last.status == "written_off":
+            examples.append((row, MAX_DELAY_DAYS))
+    return examples
+
+
+class _Rows:
+    """Collects rows with no padding and no Python object for each."""
+
+    def __init__(self) -> None:
+        self._tokens = bytearray()
+        self._waiting: list[DelayRow] = []
+        self._columns: list[list[Tensor]] = []
+
+    def add(self, row: DelayRow) -> None:
+        if len(self._waiting) == _STACKED_AT_ONCE:
+            self._stack()
+        self._tokens += row[0]
+        self._waiting.append(row)
+
+    def tensors(self) -> list[Tensor]:
+        self._stack()
+        self._tokens += bytes(TOKEN_BYTES)
+        tokens = torch.frombuffer(self._tokens, dtype=torch.float32).view(-1, len(Token))
+        return [tokens, *map(torch.cat, zip(*self._columns, strict=True))]
+
+    def _stack(self) -> None:
+        _, lengths, context, candidates = stack_delay_rows(self._waiting, np.empty(0))
+        self._columns.append([torch.tensor(x) for x in (lengths, context, candidates[:, -1:])])
+        self._waiting.clear()

@@ -1,0 +1,148 @@
+"""The optimisation: find how long to train on the older rows, then train that long on all."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from duecast.core.tokens import Candidate, DelayOutput
+from duecast.models.delay.config import ModelConfig
+from duecast.models.delay.examples import Examples
+from duecast.models.delay.heads import SPAN_ENDS
+from duecast.models.delay.network import DelayModel
+from duecast.models.training import Report
+
+HELD_OUT_SHARE = 0.15
+FEWEST_HELD_OUT = 30
+PATIENCE = 2
+WORTHWHILE_GAIN = 0.002  # of the validation loss; smaller gains mostly fit individual users
+FEWEST_EPOCHS = 4
+MOST_ROWS_SEEN = 2_000_000  # in each of the two runs, which bounds the time on large ledgers
+
+BATCH_ROWS = 256
+FEWEST_STEPS, MOST_STEPS = 32, 1000  # in an epoch; the batch size gives way
+SORTED_BATCHES = 8  # rows are sorted by length within this many batches, to pad less
+CALIBRATION_ROWS = 8000
+WARM_UP_STEPS = 20
+AVERAGED_EPOCHS = 2
+HIDDEN_DATE_SHARE = 0.15
+
+
+def fit(
+    examples: Examples, config: ModelConfig, report: Report
+) -> tuple[DelayModel, int, dict[str, float]]:
+    """Returns the model, the epochs that it took and the validation figures."""
+    rows, labels = examples.created.argsort(stable=True), examples.labels
+    telling = labels.closed
+    if config.target == "distribution":
+        telling = telling | (labels.horizon > SPAN_ENDS[0])
+    rows = rows[telling[rows]]
+    limit = min(config.max_epochs, max(MOST_ROWS_SEEN // len(rows), 1))
+    held = int(len(rows) * HELD_OUT_SHARE)
+    epochs, figures = 0, dict[str, float]()
+    if held >= FEWEST_HELD_OUT:
+        trial = _Learner(examples, rows[:-held], config)
+        epochs, figures = _stop_early(trial, rows[-held:], limit, report)
+    # The trial's average trails its weights, so the weights were at their best that much sooner.
+    epochs = min(max(epochs - AVERAGED_EPOCHS, FEWEST_EPOCHS), limit)
+
+    learner = _Learner(examples, rows, config)
+    for epoch in range(1, epochs + 1):
+        loss = learner.run_epoch(last_epoch=epochs)
+        report(f"All the data, epoch {epoch} of {epochs}: loss {loss:.4f}")
+    return learner.average, epochs, figures
+
+
+def _stop_early(
+    trial: "_Learner", held_out: Tensor, limit: int, report: Report
+) -> tuple[int, dict[str, float]]:
+    best_epoch, best = 0, dict[str, float]()
+    for epoch in range(1, limit + 1):
+        trial.run_epoch()
+        figures = _validate(trial.average, trial.examples, held_out)
+        report(f"Trial run, epoch {epoch}: validation loss {figures['loss']:.4f}")
+        if not best or figures["loss"] < best["loss"] * (1 - WORTHWHILE_GAIN):
+            best_epoch, best = epoch, figures
+        elif epoch - best_epoch >= PATIENCE:
+            break
+    return best_epoch, best
+
+
+@torch.no_grad()
+def _validate(model: DelayModel, examples: Examples, rows: Tensor) -> dict[str, float]:
+    losses, errors = [], []
+    for batch in rows.split(1024):
+        inputs, labels = examples.batch(batch)
+        states = model.states(*inputs)[:, 0]
+        losses.append(model.head.loss(states, labels))
+        mean_log = model.head(states)[:, DelayOutput.MEAN_LOG]
+        errors.append((mean_log - labels.delay.clamp(min=0).log1p())[labels.closed])
+    figures = {"transactions": float(len(rows)), "loss": float(torch.cat(losses).mean())}
+    if len(error := torch.cat(errors)):
+        figures["log_rmse_of_closed"] = float(error.square().mean().sqrt())
+    return figures
+
+
+class _Learner:
+    """A model in training, and the running average of its weights, which is what is served."""
+
+    def __init__(self, examples: Examples, rows: Tensor, config: ModelConfig) -> None:
+        self.examples, self.rows, self.config, self.step = examples, rows, config, 0
+        self.steps = min(max(len(rows) // BATCH_ROWS, FEWEST_STEPS), MOST_STEPS, len(rows))
+        self.model = DelayModel(config).to(rows.device)
+        inputs, _ = examples.batch(rows[:: len(rows) // CALIBRATION_ROWS + 1])
+        *history, candidates = inputs
+        undated = (*history, _hide_dates(candidates, share=1))
+        self.model.calibrate(tuple(map(torch.cat, zip(inputs, undated, strict=True))))
+        self.model.head.calibrate(examples.labels.of(rows))
+        self.average = copy.deepcopy(self.model).eval().requires_grad_(False)
+
+        matrices, others = list[Tensor](), list[Tensor]()
+        for name, parameter in self.model.named_parameters():
+            (matrices if "weight" in name else others).append(parameter)
+        groups: list[dict[str, object]] = [
+            {"params": matrices},
+            {"params": others, "weight_decay": 0},
+        ]
+        self.optimizer = torch.optim.AdamW(
+            groups, betas=(0.9, 0.99), weight_decay=config.weight_decay, fused=True
+        )
+
+    def run_epoch(self, last_epoch: int | None = None) -> float:
+        """With a `last_epoch`, the learning rate falls to zero over the second half of the run."""
+        weights, averaged = (list[Tensor](m.parameters()) for m in (self.model, self.average))
+        total = torch.zeros((), device=self.rows.device)
+        for batch in self._batches():
+            left = 1 - self.step / (last_epoch * self.steps) if last_epoch else 1
+            self.step += 1
+            rate = self.config.learning_rate * min(self.step / WARM_UP_STEPS, 1) * min(2 * left, 1)
+            for group in self.optimizer.param_groups:
+                group["lr"] = rate
+
+            (tokens, lengths, context, candidates), labels = self.examples.batch(batch)
+            candidates = _hide_dates(candidates, HIDDEN_DATE_SHARE)
+            states = self.model.states(tokens, lengths, context, candidates)
+            loss = self.model.head.loss(states[:, 0], labels).mean()
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+            with torch.no_grad():
+                total += loss
+                share = max(1 / (AVERAGED_EPOCHS * self.steps), 4 / (self.step + 3))
+                torch._foreach_lerp_(averaged, weights, share)
+        return float(total) / self.steps
+
+    def _batches(self) -> list[Tensor]:
+        shuffled, lengths = self.rows[torch.randperm(len(self.rows))], self.examples.lengths[:, 0]
+        if len(shuffled) >= BATCH_ROWS * FEWEST_STEPS:
+            groups = shuffled.tensor_split(self.steps // SORTED_BATCHES)
+            shuffled = torch.cat([group[lengths[group].argsort(stable=True)] for group in groups])
+        batches = shuffled.tensor_split(self.steps)
+        return [batches[index] for index in torch.randperm(self.steps).tolist()]
+
+
+def _hide_dates(candidates: Tensor, share: float) -> Tensor:
+    """The curve's candidates have no due date, so the model must learn to do without one."""
+    hidden = candidates.clone()
+    hidden[:, 0, Candidate.DUE_DAY] *= torch.rand(len(hidden), device=hidden.device) >= share
+    return hidden

@@ -1,0 +1,49 @@
+"""From users' events to a model folder."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+
+from duecast.core.calendar import Calendar, date_of
+from duecast.core.events import Event
+from duecast.models.delay.config import ModelConfig
+from duecast.models.delay.examples import build_examples
+from duecast.models.delay.fit import fit
+from duecast.models.delay.info import DELAY, DelayInfo, TrainingRecord
+from duecast.models.delay.variants import VARIANTS
+from duecast.models.folder import check_replaceable
+from duecast.models.torchscript import save_model
+from duecast.models.training import best_device, repeatable, say_nothing, tell
+
+
+def train_model(
+    histories: Iterable[list[Event]],
+    until: datetime | None,
+    calendar: Calendar,
+    out: Path,
+    config: ModelConfig = VARIANTS["default"],
+    seed: int = 0,
+    progress: bool = True,
+) -> DelayInfo:
+    """Train on what was known before `until`. `histories` gives one user's events at a time."""
+    check_replaceable(out)
+    report, device = tell if progress else say_nothing, best_device()
+    with repeatable(seed, device):
+        report("Replaying the ledger")
+        examples = build_examples(histories, until, calendar)
+        report(f"Training on {len(examples):,} transactions of {examples.users:,} users ({device})")
+        model, epochs, validation = fit(examples.to(device), config, report)
+    record = TrainingRecord(
+        users=examples.users,
+        transactions=len(examples),
+        closed=int(examples.labels.closed.sum()),
+        first_day=date_of(int(examples.created.min())),
+        last_day=date_of(examples.end_day - 1),
+        until=until,
+        zone=calendar.zone.key,
+        seed=seed,
+        device=device.type,
+        epochs=epochs,
+        validation=validation,
+    )
+    return save_model(model.cpu(), DELAY, out, record, config=config)

@@ -1,0 +1,253 @@
+"""The worker's consumer: it owns the group and the offsets, and hands on events in time order."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+import structlog
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition, murmur2
+from msgspec import Struct
+
+from duecast.config import Settings
+from duecast.core.events import FUTURE_TOLERANCE_US, FraudReported
+from duecast.core.units import time_of
+from duecast.engine.engine import PartitionEvents
+from duecast.errors import InvalidEventError, UnavailableError
+from duecast.schemas import INPUTS
+from duecast.schemas.codec import Codec
+from duecast.streams.dead_letters import DeadLetterQueue
+from duecast.streams.kafka import Offsets, Position, is_end, kafka_outages, make_client
+from duecast.streams.load import LoadPolicy
+from duecast.streams.merge import InputRecord, PartitionBuffer, TimeMerge
+from duecast.streams.publisher import KafkaPublisher
+
+ERASED_HEADER = ("duecast-erased", b"1")
+IDLE_POLL_SECONDS = 0.1
+GATHER_MILLISECONDS = 10
+MESSAGES_AT_ONCE = 4096
+
+log = structlog.get_logger()
+
+
+class Batch(Struct):
+    """All that was read at once, and the offsets that may be committed once it is safe."""
+
+    events: list[PartitionEvents]
+    messages: list[Message]  # one for each of those events, in their order
+    reports: list[FraudReported]
+    erased_users: list[str]
+    offsets: Offsets
+
+
+class InputConsumer:
+    def __init__(
+        self,
+        settings: Settings,
+        publisher: KafkaPublisher,
+        policy: LoadPolicy,
+        partition_count: int,
+        patience_seconds: float,
+        on_assign: Callable[[Collection[int]], None],
+        on_revoke: Callable[[bool], None],
+    ) -> None:
+        """`on_revoke` is told whether there is still time to save."""
+        self._settings, self._publisher, self._codec = settings, publisher, Codec(settings)
+        self._partition_count, self._patience_seconds = partition_count, patience_seconds
+        self._on_assign, self._on_revoke = on_assign, on_revoke
+        self.dead_letters = DeadLetterQueue(settings, self._codec, publisher)
+        self.merges: dict[int, TimeMerge] = {}
+        self.buffers: dict[Position, PartitionBuffer] = {}
+        self._erased_users: list[str] = []
+        self.assigned = False
+        self._rebalanced = False
+        self._paused: set[Position] = set()
+        self._policy = policy
+        self._topics = {settings.topic_prefix + t: t for t in INPUTS}
+        self._consumer = make_client(
+            Consumer,
+            settings,
+            {
+                "group.id": settings.group,
+                "group.protocol": "classic",
+                "partition.assignment.strategy": "range",  # pairs up the topics' partitions
+                "enable.auto.commit": False,
+                "enable.auto.offset.store": False,
+                "enable.partition.eof": True,
+                "auto.offset.reset": "earliest",
+                "isolation.level": "read_committed",
+                "session.timeout.ms": int(settings.session_seconds * 1000),
+                "heartbeat.interval.ms": 1000,
+                # Under light load the broker gathers each batch. A fetch and a batch cost about a
+                # millisecond each, however small.
+                "fetch.min.bytes": 32 * 1024,
+                "fetch.wait.max.ms": GATHER_MILLISECONDS,
+                "fetch.queue.backoff.ms": 10,
+                "max.partition.fetch.bytes": 256 * 1024,
+                "queued.max.messages.kbytes": 16 * 1024,
+            },
+        )
+        self._consumer.subscribe(
+            list(self._topics),
+            on_assign=self._assign,
+            on_revoke=lambda *_: self._revoke(in_time=True),
+            on_lost=lambda *_: self._revoke(in_time=False),
+        )
+
+    def take(self, limit: int, may_postpone: bool) -> Batch:
+        """It grows with the backlog, and is empty after a short wait for anything."""
+        taken = self._take_records(limit, may_postpone)
+        events = [
+            PartitionEvents(p, [each.event for each in some], not self.merges[p].repayments.idle)
+            for p, some in taken.items()
+        ]
+        messages = [each.message for some in taken.values() for each in some]
+        reports = [each.event for merge in self.merges.values() for each in merge.take_reports()]
+        erased_users, self._erased_users = self._erased_users, []
+        return Batch(events, messages, reports, erased_users, self.positions())
+
+    @property
+    def idle(self) -> bool:
+        return self.assigned and all(buffer.idle for buffer in self.buffers.values())
+
+    def positions(self) -> Offsets:
+        known = {at: buffer.position for at, buffer in self.buffers.items()}
+        return {at: offset for at, offset in known.items() if offset is not None}
+
+    def reached(self, ends: Offsets, partition: int) -> bool:
+        positions = ((self.buffers[name, partition].position, name) for name in self._topics)
+        return all(at is not None and at >= ends[name, partition] for at, name in positions)
+
+    def commit(self, offsets: Offsets) -> None:
+        wanted = [TopicPartition(*at, offset) for at, offset in offsets.items()]
+        with kafka_outages(self._settings):
+            for result in self._consumer.commit(offsets=wanted, asynchronous=False):
+                if result.error:
+                    raise KafkaException(result.error)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _take_records(self, limit: int, may_postpone: bool) -> dict[int, list[InputRecord]]:
+        with kafka_outages(self._settings):
+            self._read_ahead(may_postpone)
+            taken, self._rebalanced = self._merged(limit), False
+            if taken:
+                return taken
+            if self._paused:  # nobody waits for a partition that gives nothing
+                self._limit_fetching(may_postpone=False)
+            if (first := self._consumer.poll(IDLE_POLL_SECONDS)) is None:
+                return {}
+            self._file([first])
+            self._read_ahead(may_postpone)
+            return self._merged(limit)
+
+    def _merged(self, room: int) -> dict[int, list[InputRecord]]:
+        """Partitions take turns to fill a batch, which then holds more events of each user."""
+        now, batch = time.monotonic(), {}
+        for partition in list(self.merges):
+            if room and (records := self.merges[partition].take(room, now)):
+                batch[partition] = records
+                room -= len(records)
+                self.merges[partition] = self.merges.pop(partition)
+        return batch
+
+    def _read_ahead(self, may_postpone: bool) -> None:
+        """Take all that the client holds, until the buffers are full."""
+        while True:
+            has_room, self._rebalanced = self._limit_fetching(may_postpone), False
+            messages = self._consumer.consume(MESSAGES_AT_ONCE, 0)
+            self._file(messages)
+            if len(messages) < MESSAGES_AT_ONCE or not has_room:
+                return
+
+    def _file(self, messages: list[Message]) -> None:
+        if self._rebalanced and messages:
+            # Some may date from the old assignment, so start again from the committed offsets.
+            self._consumer.assign([TopicPartition(*at) for at in self.buffers])
+            return
+
+        fetched: defaultdict[tuple[Any, Any], list[Message]] = defaultdict(list)
+        for message in messages:
+            fetched[message.topic(), message.partition()].append(message)
+        for at, some in fetched.items():
+            records = [each for each in some if each.error() is None or not is_end(each)]
+            buffer, at_marker = self.buffers[at], some[-1].error() is not None
+            buffer.add(records)
+            buffer.fetched_to = (some[-1].offset() or 0) + (not at_marker)
+            # The marker only comes with a later fetch that finds nothing new.
+            _, end = self._consumer.get_watermark_offsets(TopicPartition(*at), cached=True)
+            buffer.unfetched = 0 if at_marker else end - buffer.fetched_to
+            buffer.at_end = not buffer.unfetched
+
+    def _decode(self, topic: str, partition: int, messages: list[Message]) -> list[InputRecord]:
+        records, latest_us = [], time.time_ns() // 1000 + FUTURE_TOLERANCE_US
+        for message in messages:
+            self.dead_letters.records_seen += 1
+            try:
+                event = self._codec.decode_event(topic, message.value())
+                if event.at_us > latest_us:
+                    at = time_of(event.at_us)
+                    raise InvalidEventError(f"its time, {at.isoformat()}, is in the future")
+            except InvalidEventError as refusal:
+                self._not_an_event(message, str(refusal))
+                continue
+            key = event.user_id.encode()
+            home = murmur2(key, self._partition_count)
+            if home == partition:
+                records.append(InputRecord(event.at_us, event, message))
+            else:  # only the user's own partition may touch their account
+                self._publisher.send(topic, [(key, message.value())], partition=home)
+        return records
+
+    def _not_an_event(self, message: Message, reason: str) -> None:
+        if message.value() is None and message.headers() == [ERASED_HEADER]:
+            self._erased_users.append((message.key() or b"").decode(errors="replace"))
+        else:
+            self.dead_letters.refuse(message, reason)
+
+    def _limit_fetching(self, may_postpone: bool) -> bool:
+        """Pause buffers that are far ahead or postponed. Returns whether room is ample."""
+        budget = self._settings.buffer_megabytes << 20
+        share = budget / max(len(self.buffers), 1)
+        buffers = self.buffers.items()
+        pause = {at for at in self._paused if self.buffers[at].size > share / 2}
+        held = sum(buffer.size for _, buffer in buffers)
+        if held > budget:
+            pause |= {at for at, buffer in buffers if buffer.size > share}
+        if may_postpone:
+            pause |= self._policy.postponed(self.buffers)
+        self._set_paused(pause)
+        return held < 0.75 * budget
+
+    def _set_paused(self, paused: set[Position]) -> None:
+        if resumed := self._paused - paused:
+            self._consumer.resume([TopicPartition(*at) for at in resumed])
+        if stopped := paused - self._paused:
+            self._consumer.pause([TopicPartition(*at) for at in stopped])
+        self._paused = paused
+
+    def _assign(self, _: Consumer, assignment: list[TopicPartition]) -> None:
+        partitions = sorted({each.partition for each in assignment})
+        if (
+            len(assignment) != len(INPUTS) * len(partitions)
+            or max(partitions or [0]) >= self._partition_count
+        ):
+            raise UnavailableError("the input topics' partitions have changed")
+        self._on_assign(partitions)
+        for partition in partitions:
+            for name, topic in self._topics.items():
+                self.buffers[name, partition] = PartitionBuffer(
+                    partial(self._decode, topic, partition)
+                )
+            drawn, repaid, reported = (self.buffers[name, partition] for name in self._topics)
+            self.merges[partition] = TimeMerge(drawn, repaid, reported, self._patience_seconds)
+        self.assigned = self._rebalanced = True
+        log.info("assigned", partitions=partitions)
+
+    def _revoke(self, in_time: bool) -> None:
+        self._on_revoke(in_time)
+        self._set_paused(set())
+        self._erased_users = []  # the next owner reads them again
+        self.merges, self.buffers, self.assigned, self._rebalanced = {}, {}, False, True

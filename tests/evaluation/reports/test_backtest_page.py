@@ -1,0 +1,62 @@
+import copy
+
+import polars as pl
+import pytest
+
+from duecast.evaluation.backtest import measure, predict
+from duecast.evaluation.measures import Estimate
+from duecast.evaluation.reports.backtest import backtest_page
+from duecast.evaluation.reports.verdict import verdict
+from duecast.ledger.simulate import simulate_book
+from tests.evaluation.books import plan
+
+HOSTILE = '</title><img src=x onerror="alert(1)"><script>alert(2)</script>{{ 7 * 7 }}'
+UP, DOWN = Estimate(0.02, 0.01, 0.03), Estimate(-0.02, -0.03, -0.01)
+NOISE, NO_INTERVAL = Estimate(-0.02, -0.05, 0.01), Estimate(-0.02)
+
+
+@pytest.fixture(scope="module")
+def metrics(tmp_path_factory):
+    book = simulate_book(60, seed=6).with_columns(user_id=pl.col("user_id") + HOSTILE)
+    return measure(predict(book, plan(), tmp_path_factory.mktemp("model")), plan())
+
+
+def test_the_report_in_a_browser(metrics, show):
+    page = show(backtest_page(metrics, HOSTILE))
+
+    assert page.title() == page.inner_text("h1") == f"Backtest of {HOSTILE}"
+    assert page.locator("script, [onerror]").count() == 0
+    assert page.locator("h2").first.inner_text() == verdict(metrics)[0]
+    assert "simulated" in page.inner_text(".notice")
+    drawn = page.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+    assert drawn == [True] * 10
+    row = page.locator("table", has_text="Table 2a").locator("tr", has_text="Boosted trees")
+    assert (
+        f"{metrics['models']['boosted-trees']['measures']['log_rmse'].value:.3f}"
+        in row.inner_text()
+    )
+    assert f"{metrics['tested']['judged_unpaid']} were unpaid" in page.inner_text("main")
+
+    cut_off = "box => box.scrollWidth > box.clientWidth"
+    assert not page.evaluate(f"[...document.querySelectorAll('.scroll')].some({cut_off})")
+    page.set_viewport_size({"width": 380, "height": 800})
+    assert not page.evaluate(f"[document.documentElement].some({cut_off})")
+
+
+@pytest.mark.parametrize(
+    ("differences", "headline"),
+    [
+        ((DOWN, UP, DOWN), "duecast beat boosted trees on all three"),
+        ((UP, DOWN, UP), "Boosted trees beat duecast on all three"),
+        ((DOWN, NOISE, NOISE), "duecast beat boosted trees on one of"),
+        ((NOISE, DOWN, UP), "Boosted trees beat duecast on two of"),
+        ((DOWN, DOWN, NOISE), "mixed"),
+        ((NOISE, NOISE, NOISE), "within noise"),
+        ((NO_INTERVAL,) * 3, "too few users"),
+    ],
+)
+def test_the_verdict_follows_the_intervals(metrics, differences, headline):
+    changed = copy.deepcopy(metrics)
+    names = ("log_rmse", "auc_5", "brier_5")
+    changed["models"]["duecast"]["minus_trees"] = dict(zip(names, differences, strict=True))
+    assert headline in verdict(changed)[0]
