@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo lint test soak chaos bench lock
+.PHONY: install demo lint test soak chaos upgrade bench lock
 
 install: $(INSTALLED)
 
@@ -35,6 +35,9 @@ soak: install
 FAULTS ?= 50
 chaos: install
 	$(BIN)/python -m tests.chaos.run --faults $(FAULTS)
+
+upgrade: install
+	$(BIN)/python -m tests.upgrade.release $(if $(RECORD),--record)
 
 bench: install
 	$(BIN)/python -m benchmarks.stream --out build/bench.json

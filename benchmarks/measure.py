@@ -42,9 +42,8 @@ class Usage:
             megabytes = sum(process.memory_info().rss for process in group) >> 20
             self.peak_megabytes[name] = max(self.peak_megabytes[name], megabytes)
 
-    def cpu_microseconds_per(self, events: int) -> dict[str, float]:
-        used = {name: now - self._start[name] for name, now in self._cpu_seconds().items()}
-        return {name: round(seconds / events * 1e6, 1) for name, seconds in used.items()}
+    def cpu_seconds(self) -> dict[str, float]:
+        return {name: now - self._start[name] for name, now in self._cpu_seconds().items()}
 
     def _cpu_seconds(self) -> dict[str, float]:
         return {n: sum(sum(p.cpu_times()[:2]) for p in group) for n, group in self._groups.items()}
@@ -83,7 +82,10 @@ def wait_until_all_work(pids: list[int]) -> None:
 
 
 def drain(progress: Progress, pids: dict[str, list[int]], events: int, seconds: float = 0) -> dict:
-    """From the first score until every event is committed or, if given, for `seconds`."""
+    """From the first score to the last or, if given, for `seconds`.
+
+    The wait for the last commit is left out: a system may sit idle for a minute before it.
+    """
     deadline = time.monotonic() + 120
     while not progress.scores():
         if time.monotonic() > deadline:
@@ -94,16 +96,21 @@ def drain(progress: Progress, pids: dict[str, list[int]], events: int, seconds: 
         wait_until_all_work(pids["workers"])
     skipped = progress.scores() if seconds else 0
     usage, started, done = Usage(pids), time.monotonic(), 0
+    scores, last_score_at, cpu_seconds = 0, started, {}
     while done < events and time.monotonic() - started < (seconds or LONGEST_DRAIN_SECONDS):
         time.sleep(0.25)
         usage.sample()
-        done = progress.scores() if seconds else progress.committed()
-    elapsed, done = time.monotonic() - started, done - skipped
-    if not seconds and min(done, progress.scores()) < events:
-        raise SystemExit(f"only {progress.scores():,} scores for {events:,} events")
+        if (now := progress.scores()) > scores or seconds:
+            scores, last_score_at, cpu_seconds = now, time.monotonic(), usage.cpu_seconds()
+        done = scores if seconds else progress.committed()
+    done -= skipped
+    if not seconds and min(done, scores) < events:
+        raise SystemExit(f"only {scores:,} scores for {events:,} events")
     return {
-        "events_per_second": round(done / elapsed),
-        "cpu_microseconds_per_event": usage.cpu_microseconds_per(done),
+        "events_per_second": round(done / (last_score_at - started)),
+        "cpu_microseconds_per_event": {
+            name: round(used / done * 1e6, 1) for name, used in cpu_seconds.items()
+        },
         "peak_megabytes": usage.peak_megabytes,
     }
 

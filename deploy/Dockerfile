@@ -1,6 +1,7 @@
-# The worker and every other `duecast` command. From the repository's root:
-#   docker build -f deploy/Dockerfile -t duecast:0.1.0 .
-FROM python:3.11-slim-bookworm AS build
+# From the repository's root:
+#   docker build -f deploy/Dockerfile -t duecast:0.2.0 .                      # worker and API
+#   docker build -f deploy/Dockerfile --target full -t duecast:0.2.0-full .   # every command
+FROM python:3.11-slim-bookworm AS build-serving
 WORKDIR /source
 COPY pyproject.toml requirements.txt README.md ./
 COPY deploy deploy
@@ -9,20 +10,32 @@ COPY schemas schemas
 COPY streams streams
 COPY triton_models triton_models
 COPY src src
+ENV PATH=/opt/duecast/bin:$PATH
 RUN python -m venv /opt/duecast \
-    && /opt/duecast/bin/pip install --no-cache-dir --constraint requirements.txt .
+    && pip install --no-cache-dir pip==25.3 \
+    && pip install --no-cache-dir --constraint requirements.txt --group serving \
+    && pip install --no-cache-dir --no-deps .
 
-FROM python:3.11-slim-bookworm
-# LightGBM links against OpenMP.
-# hadolint ignore=DL3008
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libgomp1 \
-    && rm -rf /var/lib/apt/lists/* \
-    && useradd --uid 10001 --create-home duecast
-COPY --from=build /opt/duecast /opt/duecast
+FROM build-serving AS build-full
+RUN pip install --no-cache-dir --constraint requirements.txt .
+
+FROM python:3.11-slim-bookworm AS base
+RUN useradd --uid 10001 --create-home duecast
 ENV PATH=/opt/duecast/bin:$PATH PYTHONUNBUFFERED=1
-USER 10001
 WORKDIR /home/duecast
 EXPOSE 6066
 ENTRYPOINT ["duecast"]
 CMD ["worker"]
+
+FROM base AS full
+# LightGBM links against OpenMP.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build-full /opt/duecast /opt/duecast
+USER 10001
+
+FROM base AS serving
+COPY --from=build-serving /opt/duecast /opt/duecast
+USER 10001

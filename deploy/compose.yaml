@@ -73,7 +73,7 @@ services:
       start_period: 3m
 
   worker:
-    image: duecast:0.1.0
+    image: duecast:0.2.0
     build: { context: .., dockerfile: deploy/Dockerfile }
     # A flood of dead letters stops the worker on purpose, so it is not restarted for ever.
     restart: on-failure:5

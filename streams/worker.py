@@ -8,9 +8,10 @@ import asyncio
 import gc
 import signal
 import sys
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterable, Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from inspect import isawaitable
 
 import faust
 import structlog
@@ -79,8 +80,9 @@ class Worker:
             self._every(CLOCK_SECONDS, lambda now: self._run(now, now.follow_wall_clock()))
         self._every(CHECKPOINT_SECONDS, Session.checkpoint_if_due)
         self._every(LAG_SECONDS, Session.report_lag)
-        self._every(COLLECTION_SECONDS, lambda _: _collect_garbage(1))
-        self._every(FULL_COLLECTION_SECONDS, lambda _: _collect_garbage(2))
+        # Little is alive between jobs. Only the full collection walks the whole cache.
+        self._every(COLLECTION_SECONDS, lambda _: gc.collect(1))
+        self._every(FULL_COLLECTION_SECONDS, lambda _: gc.collect())
 
     async def run(self) -> None:
         for stop_signal in (signal.SIGINT, signal.SIGTERM):
@@ -125,7 +127,7 @@ class Worker:
             batch = session.fetch()
             await self._run(session, session.apply(batch))
             if batch.events and session.is_live:
-                _collect_garbage(0)  # the Cassandra driver leaves cycles
+                gc.collect(0)  # the Cassandra driver leaves cycles
             if self._drain and not batch.events and session.has_read_all():
                 await self._run(session, session.bring_clocks_level())
                 if session.finish():
@@ -158,23 +160,18 @@ class Worker:
                 job.session.publish(predicted)
                 await self._to_apply.send(value=job)
 
-    def _every(self, seconds: float, chore: Callable[[Session], Awaitable[None] | None]) -> None:
+    def _every(self, seconds: float, chore: Callable[[Session], object]) -> None:
         """A timer that waits for the job in hand. Its failure ends the session."""
 
         async def on_timer() -> None:
             async with self._between_jobs:
                 try:
-                    if self._session and (rest := chore(self._session)):
+                    if self._session and isawaitable(rest := chore(self._session)):
                         await rest
                 except Exception as error:
                     self._session, self._timer_failure = None, error
 
         self._app.timer(seconds, traced=False)(on_timer)
-
-
-def _collect_garbage(generation: int) -> None:
-    """Between jobs, when little is alive. Only generation 2 walks the whole cache."""
-    gc.collect(generation)
 
 
 def run_worker(settings: Settings, replay: bool, drain: bool) -> None:

@@ -1,17 +1,24 @@
 """The built wheel, and the docs' claims that can be checked."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from dataclasses import fields
 from pathlib import Path
 from zipfile import ZipFile
 
+import httpx2
 import pytest
 
 from duecast.config import Settings
 from duecast.core.warnings import Thresholds
+from duecast.inference.local import LocalPredictor
+from duecast.streams.kafka import Topics
+from tests.support.queries import Served, late_payer
+from tests.support.servers import free_port
 
 ROOT = Path(__file__).parents[1]
 MAPPED = ("deploy", "inference", "schemas", "streams", "triton_models")
@@ -64,10 +71,65 @@ def test_the_docs_name_every_setting_and_no_other():
     assert documented == {name.upper() for name in names - {"warnings"}}
 
 
+def environment_with(group, wheel, folder):
+    """Its `bin` folder. It holds one dependency group and duecast, as the image does."""
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    install = [*uv, "pip", "install", "--python", folder / "bin/python"]
+    subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
+    subprocess.run([*install, "-c", "requirements.txt", "--group", group], cwd=ROOT, check=True)
+    subprocess.run([*install, "--no-deps", wheel], check=True)
+    installed = {path.name for path in folder.glob("lib/*/site-packages/*")}
+    assert not installed & {"torch", "polars", "pyarrow", "lightgbm", "sklearn", "matplotlib"}
+    return folder / "bin"
+
+
+def test_the_docs_and_the_image_name_the_dependency_groups():
+    groups = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]
+    assert f"pip install {' '.join(groups['client'])}\n" in (ROOT / "docs/topics.md").read_text()
+    assert "--group serving" in (ROOT / "deploy/Dockerfile").read_text()
+
+
 @pytest.mark.servers
-def test_the_docs_example_of_publishing_works(deployment):
+def test_the_docs_client_the_worker_and_the_api_run_with_no_training_library(
+    deployment, servers, fraud_model, wheel, tmp_path
+):
+    client, serving = (environment_with(g, wheel, tmp_path / g) for g in ("client", "serving"))
+    options = {"env": deployment.environment(http_port=free_port()), "cwd": tmp_path, "text": True}
+
+    def duecast(*arguments):
+        return subprocess.run([serving / "duecast", *arguments], capture_output=True, **options)
+
+    def succeeds(*arguments):
+        done = duecast(*arguments)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/topics.md").read_text(), re.S)
-    deployment.drain()
-    subprocess.run([sys.executable, "-c", example], env=deployment.environment(), check=True)
-    deployment.drain()
-    assert [outcome["delay_days"] for outcome in deployment.read("retraining-outcomes")] == [3]
+    Topics(deployment.settings).ensure()
+    subprocess.run([client / "python", "-c", example], check=True, **options)
+    succeeds("model", "promote", fraud_model, "--repository", servers.model_repository)
+    succeeds("worker", "--clock", "events", "--drain")
+    outcome = json.loads(succeeds("tail", "retraining-outcomes", "--drain"))
+    assert (outcome["delay_days"], 0 < outcome["fraud_score"] < 1) == (3, True)
+    assert "inv-1" in succeeds("export", "acme")
+    assert "score" in succeeds("explain", "acme")
+
+    command = [serving / "duecast", "serve", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as server:
+        try:
+            url = re.search(r"http://\S+", server.stdout.readline())[0]
+            answer = httpx2.get(f"{url}v1/explanation?user_id=acme", timeout=60, trust_env=False)
+            assert answer.json()["score"] == deployment.read("score-updated")[-1]["score"]
+        finally:
+            server.kill()
+    refused = duecast("simulate", "--out", "book.csv").stderr
+    assert refused == "duecast: this command needs polars: install duecast with its dependencies\n"
+
+
+def test_the_docs_example_of_queries_works(small_model, tmp_path):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)
+    demo = tmp_path / "build/demo"
+    shutil.copytree(small_model, demo / "model")
+    served = Served(demo, late_payer("sim-user-000007"), predictor=LocalPredictor(small_model))
+    printed = subprocess.check_output([sys.executable, "-c", example], cwd=tmp_path, text=True)
+    assert int(printed.splitlines()[0]) == served.updates[-1]["score"]

@@ -11,7 +11,7 @@ resources:
 
 # Point newName at the place where you pushed the image.
 images:
-  - { name: duecast, newName: duecast, newTag: 0.1.0 }
+  - { name: duecast, newName: duecast, newTag: 0.2.0 }
 
 configMapGenerator:
   - name: worker-settings

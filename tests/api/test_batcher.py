@@ -31,7 +31,7 @@ def test_questions_asked_together_share_a_call_and_get_their_own_answers(tmp_pat
         assert together.reasons == single.reasons
 
 
-def test_the_desk_takes_all_that_waited_and_outlives_a_failure():
+def test_the_batcher_takes_all_that_waited_and_outlives_a_failure():
     busy, free, rounds = Event(), Event(), []
 
     def answer_all(numbers):

@@ -151,8 +151,7 @@ def test_acknowledged_writes_survive_kill_9(stack, model):
 
 
 def test_a_broken_model_changes_nothing_and_a_good_one_replaces_the_last(stack, model, tiny_model):
-    broken, new = tiny_model(2), tiny_model(3)
-    (broken / "model.pt").write_bytes(b"not TorchScript")
+    broken, new = tiny_model(2, b"not TorchScript"), tiny_model(3)
     with pytest.raises(DuecastError, match="could not load"):
         stack.up(broken)
     assert_serves(stack, model)

@@ -65,3 +65,5 @@ def main() -> None:
         app()
     except (DuecastError, OSError) as error:
         sys.exit(f"duecast: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"duecast: this command needs {error.name}: install duecast with its dependencies")

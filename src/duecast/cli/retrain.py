@@ -61,7 +61,7 @@ def monitor(
     from duecast.cli.stream import print_json
     from duecast.config import load_settings
     from duecast.inference.pointer import read_pointer
-    from duecast.lifecycle import monitor as watch
+    from duecast.lifecycle import monitor as monitoring
     from duecast.lifecycle.live import known_now
     from duecast.models.delay.info import DELAY
     from duecast.state.cassandra import CassandraStore
@@ -69,5 +69,5 @@ def monitor(
     settings = load_settings()
     with closing(CassandraStore(settings)) as store:
         pointer, known = read_pointer(store, DELAY), known_now(settings, store)
-    health = watch.monitor(known, pointer.serving if pointer else None, days, reference_days)
+    health = monitoring.monitor(known, pointer.serving if pointer else None, days, reference_days)
     (print_json if json else show_health)(health)

@@ -41,11 +41,11 @@ def judge_warnings(
 
 def _coverage(warnings: pl.DataFrame, judged: pl.DataFrame, sample: Sample) -> dict[str, Any]:
     """A transaction was warned of from the first moment of its life at which a warning stood."""
-    standing = warnings.select(
+    in_force = warnings.select(
         "user_id", "raised", until=pl.col("cleared").cum_max().over("user_id")
     )
     rows = judged.join_asof(
-        standing, left_on="created", right_on="until", by="user_id", strategy="forward",
+        in_force, left_on="created", right_on="until", by="user_id", strategy="forward",
         allow_exact_matches=False, check_sortedness=False,
     ).with_columns(warned=pl.max_horizontal(_RAISED.fill_null(inf), _CREATED))  # fmt: skip
     late, warned = pl.col("late"), pl.col("warned")

@@ -8,7 +8,7 @@ from duecast.models.delay.variants import VARIANTS
 
 
 def plain_bias(bias, head, target, source):
-    rates = (bias.scales[head] * bias.pace).exp() / 2 * bias.enabled
+    rates = (bias.scales[head] * bias.step_size).exp() / 2 * bias.enabled
     gaps = target - source
     distances = [gap if place == POSITION else gap**2 for place, gap in enumerate(gaps)]
     return -sum(rate * distance for rate, distance in zip(rates, distances, strict=True))

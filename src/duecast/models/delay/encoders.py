@@ -24,8 +24,8 @@ class AttentionBias(nn.Module):
 
     def __init__(self, config: ModelConfig, places: int) -> None:
         super().__init__()
-        # Logarithms, divided by `pace` so that these few numbers learn faster than the weights.
-        self.pace = 4.0
+        # Logarithms over `step_size`, so that these few numbers learn faster than the weights.
+        self.step_size = 4.0
         self.scales = nn.Parameter(torch.zeros(config.heads, places))
         self.set_scales(
             sigma=torch.linspace(-1.1, 0, config.heads).exp(),
@@ -37,8 +37,8 @@ class AttentionBias(nn.Module):
 
     def set_scales(self, sigma: Tensor, decay: Tensor) -> None:
         """`decay` is the paper's lambda."""
-        self.scales.data[:, 0] = -2 * sigma.log() / self.pace
-        self.scales.data[:, 1] = (2 * decay).log() / self.pace
+        self.scales.data[:, 0] = -2 * sigma.log() / self.step_size
+        self.scales.data[:, 1] = (2 * decay).log() / self.step_size
 
     def forward(self, targets: Tensor, sources: Tensor) -> Tensor:
         """(P, B, T) and (P, B, L) to (B, T * H, L).
@@ -46,7 +46,9 @@ class AttentionBias(nn.Module):
         Each distance is a polynomial in a target's t and a source's s. Multiplied out, their
         weighted sum is two matrix products, and no gap between a pair is ever stored.
         """
-        rates = (self.scales * self.pace).exp() / 2 * self.enabled  # 1 / (2 sigma^2), or lambda
+        rates = (
+            (self.scales * self.step_size).exp() / 2 * self.enabled
+        )  # 1 / (2 sigma^2), or lambda
         weights = -torch.tensordot(rates, self.distances, 1).transpose(0, 1).flatten(1)
         powers = _powers(sources).transpose(0, 1)
         factors = _powers(targets).flatten(1).t() @ weights

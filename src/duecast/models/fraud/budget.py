@@ -30,8 +30,8 @@ class BudgetThreshold:
         self._slack = max(budget * SLACK_PAYMENTS, 2)
         self._sorted = sorted(seed_scores)
         # Shuffled, so that the seeds do not leave lowest first.
-        turns = sorted(range(len(self._sorted)), key=lambda index: index * _GOLDEN % 1)
-        self._recent = deque(self._sorted[index] for index in turns)
+        order = sorted(range(len(self._sorted)), key=lambda index: index * _GOLDEN % 1)
+        self._recent = deque(self._sorted[index] for index in order)
 
     def flag(self, score: float) -> bool:
         """Whether to warn of this payment. Call it once for each, in the order of scoring."""

@@ -1,0 +1,107 @@
+"""What must hold after an upgrade in the middle of a book."""
+
+import json
+from contextlib import closing
+from operator import itemgetter
+from pathlib import Path
+
+import msgspec
+import pytest
+from msgspec.structs import astuple
+
+from duecast.queries.user_data import export_user
+from duecast.schemas import DEAD_LETTERS, TOPICS
+from duecast.state.accounts import full_history, load_account
+from duecast.state.cassandra import CassandraStore
+from tests.faults.checks import grouped
+from tests.support.events import UTC_CALENDAR
+from tests.support.servers import Deployment
+from tests.upgrade.snapshot import unpack_events
+
+FIXTURE = Path(__file__).with_name("written-by-0.1.0.tar.xz")
+ERASED = "erased"
+
+
+def use_priors(deployment, folder):
+    deployment.options["kickstart"] = folder / "priors.json"
+
+
+def check_upgrade(upgraded, stack, folder):
+    """`upgraded` holds what the release left. Raises at the first fault, or returns counts."""
+    use_priors(upgraded, folder)
+    first, unread, rest = (unpack_events(folder / f"{n}.json") for n in ("first", "unread", "rest"))
+    before = {topic: upgraded.read(topic) for topic in TOPICS}
+    assert all(before.values()), "a topic is empty, so its records go untested"
+    assert not [each for some in before.values() for each in some if "undecodable" in each]
+    with closing(CassandraStore(upgraded.settings)) as store:
+        assert {stored[0] for _, stored in store.scan()} == {1}
+        assert store.load_chunks("long")
+        for export in json.loads((folder / "exports.json").read_text()):
+            ours = export_user(store, export["user_id"], UTC_CALENDAR)
+            assert json.loads(msgspec.json.encode(ours)) == export
+
+    for events in (rest, first):  # the first half again, as duplicates
+        upgraded.publish(events)
+        upgraded.drain()
+    with closing(Deployment(stack.ports)) as steady:
+        use_priors(steady, folder)
+        for name in ("model", "fraud-model"):
+            steady.run("model", "promote", folder / name, "--repository", stack.model_repository)
+        steady.publish(each for each in (*first, *unread, *rest) if each.user_id != ERASED)
+        steady.drain()
+        users = _check_accounts(upgraded, steady)
+        updates = _check_updates(upgraded, steady)
+    assert len(upgraded.read(DEAD_LETTERS)) == len(before[DEAD_LETTERS]) == 1
+    return {"users": users, "score updates": updates}
+
+
+def _check_accounts(upgraded, steady):
+    with (
+        closing(CassandraStore(upgraded.settings)) as ours,
+        closing(CassandraStore(steady.settings)) as theirs,
+    ):
+        assert load_account(ours, ERASED, UTC_CALENDAR).record.erased_at_us
+        users = {user_id for user_id, _ in theirs.scan()}
+        assert {user_id for user_id, _ in ours.scan()} == users | {ERASED}
+        for user_id in users:
+            got, right = (_summary(store, user_id) for store in (ours, theirs))
+            assert got.pop("forecasts") == pytest.approx(right.pop("forecasts"), abs=1e-3), user_id
+            for name in right:
+                assert got[name] == right[name], (
+                    f"{user_id} has {name} {got[name]}, not {right[name]}"
+                )
+    return len(users)
+
+
+def _summary(store, user_id):
+    account = load_account(store, user_id, UTC_CALENDAR)
+    record, (events, forecasts) = account.record, full_history(store, account)
+    return {
+        "events": events,
+        "profile": account.profile,
+        "sequence": account.sequence,
+        "wake_day": record.wake_day,
+        "warnings": (record.warnings.active, record.warnings.episodes),
+        "fraud_window": (record.fraud_window, record.fraud_window_count),
+        "forecasts": {
+            (key, index): figure
+            for key, made in forecasts.items()
+            for index, figure in enumerate((*astuple(made)[:2], made.p_late_30, made.fraud.score))
+        },
+    }
+
+
+def _check_updates(upgraded, steady):
+    ours, theirs = (
+        grouped(each.read("score-updated"), itemgetter("user_id")) for each in (upgraded, steady)
+    )
+    assert ours.pop(ERASED)[-1] == {"user_id": ERASED, "erased": True}
+    assert ours.keys() == theirs.keys()
+    for user_id, updates in ours.items():
+        sequences = [update["sequence"] for update in updates]
+        assert sequences == sorted(set(sequences)), f"{user_id}'s sequence does not rise"
+        for got, right in zip(updates, theirs[user_id], strict=True):
+            for name in ("id", "sequence", "as_of", "open_amount", "days_past_due", "status"):
+                assert got[name] == right[name], (user_id, name)
+            assert abs(got["score"] - right["score"]) <= 1  # a batch's shape moves the last digits
+    return sum(map(len, ours.values()))
