@@ -111,9 +111,12 @@ class Codec:
 
     def _writer(self, topic: str, value: bytes) -> Any:
         """The schema that the record names, or None if it is not Avro."""
-        if not value.startswith((SINGLE_OBJECT, REGISTRY_FRAME)):
+        if value.startswith(SINGLE_OBJECT):
+            size = SINGLE_OBJECT_HEADER_BYTES
+        elif value.startswith(REGISTRY_FRAME):
+            size = REGISTRY_HEADER_BYTES
+        else:
             return None
-        size = _header_bytes(value)
         if len(value) < size:
             raise InvalidEventError("the record is cut short")
         return self._writers.get(value[:size]) or self._look_up(topic, value[:size])
@@ -150,12 +153,8 @@ def single_object_header(schema: Any) -> bytes:
     return SINGLE_OBJECT + bytes.fromhex(fingerprint(canonical, "CRC-64-AVRO"))
 
 
-def _header_bytes(value: bytes) -> int:
-    return SINGLE_OBJECT_HEADER_BYTES if value[0] else REGISTRY_HEADER_BYTES
-
-
 def _read_avro(topic: str, value: bytes, read: Callable[[BytesIO], Any]) -> Any:
-    body = BytesIO(value[_header_bytes(value) :])
+    body = BytesIO(value[SINGLE_OBJECT_HEADER_BYTES if value[0] else REGISTRY_HEADER_BYTES :])
     try:
         record = read(body)
     except Exception as error:  # damaged bytes can raise nearly anything

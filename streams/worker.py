@@ -6,6 +6,7 @@ the event loop, since a change of thread costs as much as scoring ten events.
 
 import asyncio
 import gc
+import logging
 import signal
 import sys
 from collections.abc import AsyncIterable, Callable, Iterator
@@ -39,6 +40,8 @@ class WithoutKafka(BootStrategy):
 
 
 class App(faust.App):
+    logger = logging.getLogger("faust")
+
     async def on_first_start(self) -> None:
         """Faust would make folders for tables in the working directory, which may be read-only."""
 
