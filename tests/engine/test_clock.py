@@ -64,3 +64,14 @@ def test_a_backlog_sets_one_alarm_for_a_user_and_it_rings():
     assert run.store.alarm_days(0) == {DAY_ZERO + 100}
     run.advance(100)
     assert run.latest()["days_past_due"] == 97
+
+
+def test_a_held_warning_of_a_user_who_is_ahead_of_the_clock_waits_for_their_day():
+    run = Harness(replay=False)
+    run.advance(50)
+    run.send(draw("a", 1), repayments_waiting=True)
+    run.send(draw("b", 51))
+    run.engine.complete(run.engine.release_held(0))
+    assert [s["cause"] for s in run.scores] == ["transaction", "transaction"]
+    run.advance(51)
+    assert run.warned("past_due") == [("past_due_5", "raised")]

@@ -129,7 +129,9 @@ class Engine:
         users, clock.held = sorted(clock.held), set()
         self.cache.load(users)
         for account in (self.cache.accounts[user_id] for user_id in users):
-            days_past_due = aging_of(account.profile, account.record.day).days_past_due
+            if account.record.day > clock.day:
+                continue  # an event dated ahead has put the alarm on its own day
+            days_past_due = aging_of(account.profile, clock.day).days_past_due
             if account.record.warnings.unraised(days_past_due, self._settings.warnings):
                 self._tick(account, clock, clock.day)
                 self.cache.changed[account.user_id] = partition
