@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo lint test soak chaos upgrade bench lock
+.PHONY: install demo lint test soak chaos upgrade bench prior lock
 
 install: $(INSTALLED)
 
@@ -41,6 +41,9 @@ upgrade: install
 
 bench: install
 	$(BIN)/python -m benchmarks.stream --out build/bench.json
+
+prior: install
+	$(BIN)/python -m duecast.models.score.make_prior
 
 lock: install
 	$(BIN)/uv pip compile pyproject.toml --extra dev --no-header --no-annotate -o requirements.txt

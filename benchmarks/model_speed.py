@@ -15,9 +15,9 @@ import torch
 from duecast.core.account import Account
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
-from duecast.core.score import score_of
 from duecast.core.tokenizer import DelayRow
 from duecast.core.tokens import DelayOutput
+from duecast.core.trust_scf import score_of
 from duecast.inference.export import load_model
 from duecast.ledger.events import events_by_user
 from duecast.ledger.simulate import simulate_book

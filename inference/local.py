@@ -9,6 +9,7 @@ import torch
 from duecast.models.delay.info import DELAY
 from duecast.models.folder import SCRIPT_FILE, read_info
 from duecast.models.kind import Floats, Inputs, ModelKind
+from duecast.models.score.scorecard import Scorecard, prior_scorecard
 from duecast.models.torchscript import load_script, predicting
 
 
@@ -17,6 +18,10 @@ class LocalPredictor:
         self.info = read_info(model_folder, kind)
         self.model_version: str = self.info.model_version
         self.model = load_script((model_folder / SCRIPT_FILE).read_bytes())
+
+    @property
+    def scorecard(self) -> Scorecard:
+        return self.info.scorecard or prior_scorecard()
 
     def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
         with predicting():

@@ -9,12 +9,13 @@ import structlog
 from duecast.config import Settings
 from duecast.core.forecasts import Forecast
 from duecast.core.tokenizer import DelayRow
-from duecast.engine.estimates import estimate, forecast_of
+from duecast.engine.estimates import forecast_of, predict_delays
 from duecast.errors import UnavailableError
 from duecast.inference.pointer import CachedPointer, Facts, Pointer
 from duecast.inference.triton import TritonClient, TritonPredictor
 from duecast.models.delay.info import DELAY
 from duecast.models.kind import Floats, Inputs
+from duecast.models.score.scorecard import Scorecard, prior_scorecard
 
 SHADOW_TIMEOUT_SECONDS, SHADOW_REST_SECONDS = 2.0, 30.0
 
@@ -42,8 +43,16 @@ class PromotedModel:
 
     @property
     def model_version(self) -> str:
-        """Of the model that made this thread's last prediction."""
-        return getattr(self._thread, "version", self._serving.model_version)
+        return self._last_used.model_version
+
+    @property
+    def scorecard(self) -> Scorecard:
+        return self._last_used.scorecard
+
+    @property
+    def _last_used(self) -> TritonPredictor:
+        """The model that made this thread's last prediction."""
+        return getattr(self._thread, "model", self._serving)
 
     def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
         if (pointer := self._pointers.current()) != self._pointer:
@@ -58,7 +67,7 @@ class PromotedModel:
                 raise
             model = self._serving
             delays = model.predict(batches)
-        self._thread.version = model.model_version
+        self._thread.model = model
         return delays
 
     @property
@@ -74,7 +83,7 @@ class PromotedModel:
         if not (rows and (version := self.shadow_version)):
             return []
         try:
-            delays = estimate(TritonPredictor(self._shadow_client, version), rows).drawn
+            delays = predict_delays(TritonPredictor(self._shadow_client, version), rows).drawn
             return [forecast_of(each, version) for each in delays]
         except Exception as error:  # whatever is wrong with a model on trial, scoring goes on
             self._shadow_rests_until = {version: time.monotonic() + SHADOW_REST_SECONDS}
@@ -86,5 +95,7 @@ class PromotedModel:
         self._shadow_client.close()
 
     def _follow(self, pointer: Pointer | None) -> None:
-        self._serving = TritonPredictor(self._client, pointer.serving if pointer else None)
-        self._pointer = pointer
+        model = TritonPredictor(self._client, pointer.serving if pointer else None)
+        if model.scorecard is prior_scorecard():
+            log.warning("the model has no scorecard: scores use the prior until it is retrained")
+        self._serving, self._pointer = model, pointer

@@ -6,12 +6,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
+from duecast.models.delay.info import DELAY
 from duecast.models.folder import CONFIG_FILE, SCRIPT_FILE, read_info
+from duecast.models.kind import LAYOUT_PARAMETER, SCORECARD_PARAMETER
 from duecast.models.kinds import kind_of
 
 Backend = Literal["python", "libtorch", "libtorch-fp16"]
-# Triton reports a model's parameters, so a model can be checked without access to its files.
-LAYOUT_PARAMETER = "duecast_layout"
 
 
 def triton_name_of(model: Path) -> str:
@@ -39,8 +39,11 @@ def _lay_out(model: Path, folder: Path, backend: Backend) -> None:
     kind, templates, version = kind_of(model), files("duecast.triton_models"), folder / "1"
     version.mkdir(parents=True)
     config = (templates / kind.name / f"{backend.partition('-')[0]}.pbtxt").read_text()
-    digest = f'{{ string_value: "{kind.layout_digest}" }}'
-    config += f'parameters {{ key: "{LAYOUT_PARAMETER}", value: {digest} }}\n'
+    parameters = {LAYOUT_PARAMETER: kind.layout_digest}
+    if kind is DELAY and (scorecard := read_info(model, DELAY).scorecard):
+        parameters[SCORECARD_PARAMETER] = scorecard.to_text()
+    for key, value in parameters.items():
+        config += f'parameters {{ key: "{key}", value: {{ string_value: "{value}" }} }}\n'
     (folder / "config.pbtxt").write_text(config)
     for name in (SCRIPT_FILE, CONFIG_FILE):
         shutil.copyfile(model / name, version / name)

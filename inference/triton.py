@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 from duecast.config import Settings, revealed
 from duecast.errors import DuecastError, UnavailableError
 from duecast.models.delay.info import DELAY
-from duecast.models.kind import Floats, Inputs, ModelKind
+from duecast.models.kind import SCORECARD_PARAMETER, Floats, Inputs, ModelKind
+from duecast.models.score.scorecard import Scorecard, prior_scorecard
 
 
 class TritonClient:
@@ -108,6 +110,13 @@ class TritonPredictor:
             )
         self._client, self._kind = client, kind
         self.model_version = model_version or served.pop()
+
+    @cached_property
+    def scorecard(self) -> Scorecard:
+        text = self._client.parameters(DELAY.triton_name(self.model_version)).get(
+            SCORECARD_PARAMETER
+        )
+        return Scorecard.from_text(text) if text else prior_scorecard()
 
     def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
         kind = self._kind

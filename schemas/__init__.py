@@ -25,6 +25,11 @@ def schema_of(topic: str) -> dict[str, Any]:
     return schema
 
 
+def earlier_schemas() -> list[dict[str, Any]]:
+    """Those that records of earlier releases name."""
+    return [json.loads(file.read_bytes()) for file in (files(__name__) / "earlier").iterdir()]
+
+
 @cache
 def record_type(topic: str) -> Any:
     """A typed dict for the topic, so that JSON gives the same times, money and bytes as Avro."""

@@ -15,7 +15,15 @@ from fastavro.schema import fingerprint, to_parsing_canonical_form
 from duecast.config import Settings, revealed
 from duecast.core.events import FraudReported, Input, RepaymentSettled, TransactionCreated
 from duecast.errors import DuecastError, InvalidEventError
-from duecast.schemas import FRAUD_REPORTS, REPAYMENTS, TOPICS, TRANSACTIONS, record_type, schema_of
+from duecast.schemas import (
+    FRAUD_REPORTS,
+    REPAYMENTS,
+    TOPICS,
+    TRANSACTIONS,
+    earlier_schemas,
+    record_type,
+    schema_of,
+)
 from duecast.schemas.avro import OwnSchemaReader
 from duecast.schemas.records import (
     FraudReportFields,
@@ -62,7 +70,7 @@ class Codec:
             except Exception as error:
                 raise DuecastError(f"{path} is not an Avro schema: {error}") from None
             self._writers[single_object_header(schema)] = schema
-        for schema in self._schemas.values():
+        for schema in (*map(fastavro.parse_schema, earlier_schemas()), *self._schemas.values()):
             self._writers[single_object_header(schema)] = schema
 
     def encode(self, topic: str, records: Sequence[object]) -> list[bytes]:

@@ -9,12 +9,14 @@ from confluent_kafka import murmur2
 from confluent_kafka.admin import NewPartitions  # type: ignore[attr-defined]
 
 from duecast.config import Settings
+from duecast.core.calendar import Calendar
 from duecast.core.units import micros_of
 from duecast.errors import DuecastError
 from duecast.schemas import INPUTS, TRANSACTIONS
 from duecast.schemas.codec import Codec
+from duecast.state.accounts import account_from
 from duecast.state.cassandra import CassandraStore
-from duecast.state.format import decode_account, encode_erasure
+from duecast.state.format import encode_erasure
 from duecast.state.store import Changes
 from duecast.streams.consumer import ERASED_HEADER
 from duecast.streams.kafka import Topics, kafka_outages
@@ -50,16 +52,17 @@ def repartition(settings: Settings, count: int) -> None:
             raise DuecastError("stop the workers first")
 
     with closing(CassandraStore(settings)) as store:
+        store.check_zone()
         store.set_fact("partitions", "that were being changed")
         if grown := [NewPartitions(topics.name(t), count) for t, n in inputs.items() if n < count]:
             with kafka_outages(settings):
                 for created in topics.admin.create_partitions(grown).values():
                     created.result()
-        _rebuild_alarms(store, count)
+        _rebuild_alarms(store, count, Calendar(settings.zone))
         store.set_fact("partitions", str(count))
 
 
-def _rebuild_alarms(store: CassandraStore, count: int) -> None:
+def _rebuild_alarms(store: CassandraStore, count: int, calendar: Calendar) -> None:
     # Users move between partitions, so every epoch must be above every earlier one.
     highest_epoch = max(store.epochs(range(count)).values(), default=0)
     claims = store.claim(range(count), above_epoch=highest_epoch)
@@ -70,6 +73,6 @@ def _rebuild_alarms(store: CassandraStore, count: int) -> None:
     while some := list(islice(accounts, ACCOUNTS_PER_SAVE)):
         changes = [Changes(claim, day, alarms=defaultdict(set)) for claim in claims]
         for user_id, stored in some:
-            if wake_day := decode_account(stored)[0].wake_day:
+            if wake_day := account_from(store, user_id, stored, calendar).record.wake_day:
                 changes[murmur2(user_id.encode(), count)].alarms[wake_day].add(user_id)
         store.save(changes)

@@ -62,7 +62,7 @@ def test_the_wheel_scores_a_ledger_away_from_the_checkout(wheel, small_model, tm
     code = "import duecast.cli.main as m, os; assert m.__file__.startswith(os.getcwd()); m.main()"
     command = ["score", "ledger.csv", "--model", small_model, "--out", "scores.csv"]
     subprocess.run([sys.executable, "-c", code, *command], cwd=tmp_path, check=True)
-    assert "\nu,500," in (tmp_path / "scores.csv").read_text()
+    assert ",No transaction has been repaid yet. (-" in (tmp_path / "scores.csv").read_text()
 
 
 def test_the_docs_name_every_setting_and_no_other():

@@ -49,7 +49,19 @@ def test_as_of_sees_only_what_had_happened_by_the_end_of_that_day(ledger, small_
     )
     assert float(late["actual_risk"]) == pytest.approx(0.45 * 10 / 180)
     assert "10 days past due" in late["reasons"]
-    assert (rows["'=cmd()"]["score"], rows["'=cmd()"]["thin_file"]) == ("500", "true")
+    assert (rows["'=cmd()"]["trust_scf_score"], rows["'=cmd()"]["thin_file"]) == ("500", "true")
+
+
+def test_what_is_owed_in_other_currencies_is_shown(tmp_path, small_model):
+    (tmp_path / "ledger.csv").write_text(
+        "user_id,created_at,amount,currency\n"
+        "a,2024-01-01,5,USD\na,2024-01-02,1000000,EUR\na,2024-01-02,7.5,CHF\nb,2024-01-02,5,EUR\n"
+    )
+    rows = scores(tmp_path / "ledger.csv", "--model", small_model)
+    assert [row["other_open_amounts"] for row in rows.values()] == [
+        "CHF 7.5000; EUR 1000000.0000",
+        "",
+    ]
 
 
 def test_with_no_model_it_trains_one_and_scores_the_last_date(ledger):

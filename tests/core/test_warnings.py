@@ -1,6 +1,7 @@
 import pytest
+from msgspec import msgpack
 
-from duecast.core.warnings import Thresholds
+from duecast.core.warnings import Thresholds, WarningState
 from tests.support.engine import Harness
 from tests.support.events import at, draw, repay
 
@@ -47,8 +48,14 @@ def test_a_score_drop_is_raised_once_and_cleared_on_recovery(run):
     run.advance(25)
     assert run.warned("score_drop") == [("score_drop", "raised")]
     assert "score_drop" in run.latest()["active_warnings"]
-    run.send(repay("b", 26, kind="credit_note"))
+    run.send(repay("b", 26), draw("c", 26, 900), repay("c", 56))
     assert run.warned("score_drop")[1:] == [("score_drop", "cleared")]
+
+
+def test_highs_of_the_papers_score_raise_no_drop():
+    stored_by_0_1_0 = msgpack.decode(msgpack.encode([{}, {}, [[990, 7]]]), type=WarningState)
+    assert stored_by_0_1_0.score(700, 8, LIMITS) == []
+    assert [each.state for each in stored_by_0_1_0.score(600, 9, LIMITS)] == ["raised"]
 
 
 def test_a_drop_from_a_score_that_stood_through_a_long_silence(run):
@@ -70,4 +77,7 @@ def test_high_utilization_needs_a_habit_to_compare_with(run):
     run.send(*(draw(f"t{day}", day, 100) for day in range(1, 7)))
     assert run.warned() == []
     run.send(draw("big", 8, 900), repay("big", 9))
-    assert run.warned() == [("high_utilization", "raised"), ("high_utilization", "cleared")]
+    assert run.warned("high_utilization") == [
+        ("high_utilization", "raised"),
+        ("high_utilization", "cleared"),
+    ]

@@ -1,4 +1,5 @@
 from duecast.engine.engine import PartitionEvents
+from duecast.engine.estimates import assess_profiles
 from tests.support.engine import Harness
 from tests.support.events import DAY_ZERO, at, draw, repay
 
@@ -75,3 +76,24 @@ def test_a_held_warning_of_a_user_who_is_ahead_of_the_clock_waits_for_their_day(
     assert [s["cause"] for s in run.scores] == ["transaction", "transaction"]
     run.advance(51)
     assert run.warned("past_due") == [("past_due_5", "raised")]
+
+
+def test_a_silent_user_is_scored_every_90_days_until_nothing_is_left_to_fade():
+    run = Harness()
+    run.send(draw("a", 0, 5000), repay("a", 30))
+    run.restart()
+    run.advance(4000)
+    ticks = [update for update in run.scores if update["cause"] == "clock"]
+    assert [tick["as_of"] for tick in ticks] == [at(30 + 90 * n) for n in range(1, 22)]
+    assert ticks[0]["score"] > ticks[-1]["score"]
+    [later] = assess_profiles([("u", run.account().profile)], run.predictor, DAY_ZERO + 9000)
+    assert later.score == ticks[-1]["score"]
+
+
+def test_the_end_of_probation_is_published_on_its_day():
+    run = Harness()
+    run.send(draw("a", 0, 500), repay("a", 130), draw("b", 150, 5), repay("b", 151))
+    run.advance(220)
+    assert run.latest()["status"] == "default"
+    run.advance(230)
+    assert (run.latest()["as_of"], run.latest()["status"]) == (at(221), "current")

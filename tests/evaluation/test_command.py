@@ -52,6 +52,31 @@ def test_the_figures_follow_from_the_predictions_file(backtest, tmp_path):
     assert (metrics["format"], training.seed, training.until.date()) == (1, 3, CUTOFF)
 
 
+def test_the_score_is_judged_on_what_followed(backtest, tmp_path):
+    """Every third user pays 45 days late, and so passes 30 days in any 90."""
+    rows = [
+        (f"u{user}", day, day + 30, day + 30 + 45 * (user % 3 == 0))
+        for user in range(60)
+        for day in range(0, 480, 60)
+    ]
+    _, metrics = backtest(ledger_of(*rows), "2024-09-20")
+    judged = metrics["delinquency"]
+    over_30 = judged["by_days"]["30"]
+    assert (judged["dates"], over_30["cases"], over_30["bad"]) == (3, 180, 60)
+    assert {name: each["value"] for name, each in over_30["gini"].items()} == {
+        "duecast": 1,
+        "mean-past-delay": 1,
+        "boosted-trees": 1,
+    }
+    assert judged["predicted"]["value"] == pytest.approx(1 / 3, abs=0.08)
+    assert [band["observed"] for band in judged["bands"]] == [
+        float(band["lowest_score"] < 500) for band in judged["bands"]
+    ]
+    assert "1.000 against 1.000 for mean past delay" in (tmp_path / "report.html").read_text(
+        "utf-8"
+    )
+
+
 def test_one_user_who_is_never_late(backtest):
     ledger = ledger_of(*[("u", day, day + 5, day + 5) for day in range(0, 100, 10)])
     headline, metrics = backtest(ledger, "2024-02-15")
@@ -77,7 +102,6 @@ def test_every_score_tied_and_every_transaction_late(backtest):
     [
         ("2024-01-01", "ledger.csv", "run from 2024-01-01 to 2024-02-10"),
         ("2024-02-11", "ledger.csv", "run from 2024-01-01 to 2024-02-10"),
-        ("2024-01-03", "ledger.csv", "nothing to learn from"),
         ("2024-02-01", "predictions.csv", "would replace the ledger"),
     ],
 )

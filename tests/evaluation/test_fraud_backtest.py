@@ -12,7 +12,7 @@ from duecast.cli.fraud import app
 from duecast.errors import DuecastError
 from duecast.evaluation.fraud import ablations
 from duecast.evaluation.fraud.backtest import caught_at
-from duecast.evaluation.measures import Sample
+from duecast.evaluation.resampling import Sample
 from duecast.ledger.simulate_payments import simulate_payments
 from duecast.models.folder import TRAINING_FILE, read_info, read_json
 from duecast.models.fraud import train

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
-from duecast.evaluation.measures import Estimate, Sample, calibration, decile
+from duecast.evaluation.measures import calibration, decile
+from duecast.evaluation.resampling import Estimate, Sample
 
 rng = np.random.default_rng(0)
 USERS = pl.Series(rng.integers(40, size=300)).cast(pl.String)

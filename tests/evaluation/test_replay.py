@@ -73,8 +73,8 @@ def test_the_score_before_is_that_of_the_day_and_shared_by_one_moment():
     ledger = ledger_of(("u", 0, 10, None), ("u", 5, 99, 99), ("u", 20, 99, 99), ("u", 20, 99, 99))
     served = serve(ledger, FormulaPredictor, DAY_ZERO, Settings())
     first, newcomer, overdue, same_moment = served.predictions["score_before"]
-    assert (first, newcomer) == (None, 500)
-    assert overdue == same_moment < 400
+    assert first is None
+    assert overdue == same_moment < newcomer - 50
     assert served.warnings.filter(condition="past_due_5")["raised"].item() == DAY_ZERO + 16
 
 

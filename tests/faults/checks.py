@@ -13,7 +13,12 @@ from duecast.engine.estimates import assess_profiles
 from duecast.state.accounts import full_history, load_account, load_archive
 from tests.faults.oracle import Expected, HistoryPredictor, first_of_each_id
 
-TOLERANCES = {"score": 0.51, "actual_risk": 1e-6, "potential_risk": 1e-6, "p_late_30": 1e-6}
+TOLERANCES = {
+    "trust_scf_score": 0.51,
+    "actual_risk": 1e-6,
+    "potential_risk": 1e-6,
+    "p_late_30": 1e-6,
+}
 
 
 def check_world(world):
@@ -34,6 +39,9 @@ def check_world(world):
         check_update_ids(user_id, updates[user_id], events, world.settings.zone)
         for update in highest(updates[user_id]):
             check_fields(f"user {user_id}'s last update", update, expected.assessment())
+            day = world.calendar.day(update["as_of"])
+            if day == world.today:
+                assert update["score"] == stored.score, f"user {user_id}'s last score differs"
             check_standing_warnings(update["active_warnings"], expected, world.may_hold_warnings)
         check_outcomes(outcomes[user_id], expected)
         check_standing_warnings(account.record.warnings.active, expected, world.may_hold_warnings)

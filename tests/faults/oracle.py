@@ -1,24 +1,29 @@
 """What an account must be, worked out from the set of its events with none of core's logic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from math import log1p
 from statistics import fmean
 
 import numpy as np
+from msgspec.structs import replace
 
+from duecast.core.arrears import UsualDebts
 from duecast.core.events import TransactionCreated
 from duecast.core.tokens import Context, DelayOutput, Token
+from duecast.models.score.scorecard import prior_scorecard
 from duecast.schemas.records import Transaction, record_of
 
 YEAR, EPOCH = timedelta(days=365), date(1970, 1, 1)
+USUAL_DEBT = 500
 
 
 class HistoryPredictor:
     """Any slip in the dates, delays or utilizations of settled debts moves its answer."""
 
     model_version = "history"
+    scorecard = replace(prior_scorecard(), usual=UsualDebts({}, USUAL_DEBT, 30))
 
     def predict(self, batches):
         return [self._predict(batch) for batch in batches]
@@ -58,6 +63,7 @@ class Loan:
     paid_at: datetime | None = None
     bounced: Decimal = Decimal(0)
     ended: bool = False
+    changes: list = field(default_factory=list)  # day, amount, and whether it was lost
 
     def use(self, amount):
         return min(float(amount / self.full_use), 1)
@@ -119,12 +125,16 @@ class Expected:
             "open_amount": owed.pop(currency, 0),
             "other_open_amounts": {name: amount for name, amount in owed.items() if amount},
             "days_past_due": days_past_due,
-            "status": "default" if in_default else "overdue" if days_past_due else "current",
+            "status": "default"
+            if self._in_default()
+            else "overdue"
+            if days_past_due
+            else "current",
             "thin_file": not self.history,
             "actual_risk": actual,
             "potential_risk": potential,
             "p_late_30": log_delay / 6,
-            "score": min(score, 300) if in_default else score,
+            "trust_scf_score": min(score, 300) if in_default else score,
         }
 
     @property
@@ -145,6 +155,36 @@ class Expected:
         if loan.paid_at:
             return "settled", self._delay(loan), loan.paid_at
         return "cancelled", None, None
+
+    def _in_default(self):
+        """By what stands now, or what was over 90 days late as a recent day of clearing began."""
+        cures = {
+            day
+            for loan in self.loans.values()
+            for day, _, is_lost in loan.changes
+            if not is_lost and (day - loan.due).days > 90 >= (self.today - day).days
+        }
+        amounts = [sum(self._arrears(self.today, date.max))]
+        amounts += [self._arrears(day, day)[0] for day in cures]
+        return max(amounts) > USUAL_DEBT / 100
+
+    def _arrears(self, day, before):
+        """Over 90 days late, and written off within a year."""
+        lots, late, lost = {}, 0, 0
+        for loan in self.loans.values():
+            key = self._day(loan.transaction.created_at), loan.due, loan.transaction.currency
+            lots.setdefault(key, []).append(loan)
+        for (_, due, _), loans in lots.items():
+            amount = sum(loan.transaction.amount for loan in loans)
+            changes = sorted(each for loan in loans for each in loan.changes if each[0] < before)
+            unpaid, written_off, last = amount - sum(each[1] for each in changes), 0, date.min
+            for on, part, is_lost in changes:
+                if is_lost:
+                    written_off, last = part + written_off * (on < last + YEAR), on
+            written_off *= day < last + YEAR
+            if unpaid + written_off > amount / 100:
+                late, lost = late + unpaid * ((day - due).days > 90), lost + written_off
+        return late, lost
 
     def _lend(self, transaction):
         currency, amount, limit = transaction.currency, transaction.amount, transaction.credit_limit
@@ -170,7 +210,7 @@ class Expected:
         if repayment.repayment_id in self._reversed:
             loan.bounced += amount
             return
-        covered = min(amount, loan.unpaid)
+        unpaid, covered = loan.unpaid, min(amount, loan.unpaid)
         loan.unpaid -= covered
         if repayment.kind != "write_off":
             loan.written_off = max(loan.written_off - (amount - covered), 0)
@@ -183,6 +223,9 @@ class Expected:
                 self._write_offs.append(loan)
             loan.written_off += covered
             loan.written_off_on = self._day(repayment.settled_at)
+        if covered:
+            is_lost = repayment.kind == "write_off"
+            loan.changes.append((self._day(repayment.settled_at), unpaid - loan.unpaid, is_lost))
         if not (loan.unpaid or loan.written_off):
             self._end(loan)
 

@@ -15,6 +15,7 @@ class Worker:
     """It is also its session's model, saver and view of the topics' ends."""
 
     model_version, shadow_version = HistoryPredictor.model_version, None
+    scorecard = HistoryPredictor.scorecard
 
     def __init__(self, world, partitions):
         self.world, self.rng, self.partitions = world, world.rng, partitions

@@ -2,8 +2,8 @@ import numpy as np
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from duecast.core.score import score_of
-from duecast.engine.estimates import estimate
+from duecast.core.trust_scf import score_of
+from duecast.engine.estimates import predict_delays
 from duecast.inference.local import LocalPredictor
 from duecast.inference.repository import add_to_repository
 from duecast.models.delay.info import DELAY
@@ -16,7 +16,7 @@ def test_half_precision_stays_within_a_score_point(model_folder, tmp_path):
     name = add_to_repository(model_folder, tmp_path, "libtorch-fp16")
     full, half = LocalPredictor(model_folder), LocalPredictor(model_folder)
     half.model = load_script((tmp_path / name / "1/model.pt").read_bytes())
-    risks = [estimate(each, rows_of_every_length()).curve_risk for each in (full, half)]
+    risks = [predict_delays(each, rows_of_every_length()).curve_risk for each in (full, half)]
     assert risks[0] != risks[1]
     assert np.abs(np.diff([list(map(score_of, each)) for each in risks], axis=0)).max() <= 1
 

@@ -17,13 +17,16 @@ from duecast.core.units import DAY_US
 from duecast.errors import DuecastError
 from duecast.inference.pointer import Pointer, read_pointer
 from duecast.inference.promoted import PromotedModel
-from duecast.inference.repository import LAYOUT_PARAMETER, add_to_repository
+from duecast.inference.repository import add_to_repository
+from duecast.ledger.events import events_in_order
+from duecast.ledger.simulate import simulate_book
 from duecast.lifecycle.models import open_models
 from duecast.models.delay.info import DELAY
 from duecast.models.delay.inputs import stack_delay_rows
 from duecast.models.folder import SCRIPT_FILE, read_info, write_folder
 from duecast.models.fraud.info import FRAUD
-from duecast.models.kind import ModelKind
+from duecast.models.kind import LAYOUT_PARAMETER, ModelKind
+from duecast.models.score.scorecard import Scorecard
 from tests.support.engine import FormulaPredictor
 from tests.support.models import training_of
 from tests.support.servers import wait_for
@@ -35,10 +38,20 @@ ROW = delay_row(CreditProfile(), 20_000 * DAY_US)
 def twin(small_model, tmp_path):
     """Makes a copy of `small_model` with a version of its own."""
 
-    def make(name, script=None):
-        script = script or (small_model / SCRIPT_FILE).read_bytes()
-        config, training = read_info(small_model, DELAY).config, training_of(small_model)
-        info = write_folder(tmp_path / name, DELAY, script, name.encode(), training, config=config)
+    def make(name, script=None, scorecard=None):
+        script, own = (
+            script or (small_model / SCRIPT_FILE).read_bytes(),
+            read_info(small_model, DELAY),
+        )
+        info = write_folder(
+            tmp_path / name,
+            DELAY,
+            script,
+            name.encode(),
+            training_of(small_model),
+            config=own.config,
+            scorecard=scorecard or own.scorecard,
+        )
         return str(tmp_path / name), info.model_version
 
     return make
@@ -175,3 +188,23 @@ def test_a_fraud_model_is_checked_promoted_and_rolled_back_as_a_delay_model_is(
     wait_for(lambda: not ready())
     with pytest.raises(DuecastError, match="no fraud model is serving"):
         models.rollback(FRAUD)
+
+
+@pytest.mark.servers
+def test_a_model_whose_score_is_worse_is_promoted_only_by_force(
+    deployment, store, models, small_model, twin
+):
+    deployment.publish(events_in_order(simulate_book(200, seed=4, days=300)))
+    deployment.drain()
+    own = read_info(small_model, DELAY)
+    weights = own.scorecard.weights
+    blind = Scorecard.of(own.scorecard.usual, weights._replace(votes=weights.votes * 0))
+    folder, version = twin("blind", scorecard=blind)
+
+    with pytest.raises(DuecastError, match="its score is worse than the serving one: Gini"):
+        models.promote(folder)
+    assert loaded(models) == {own.model_version}
+    models.promote(folder, force=True)
+    with closing(PromotedModel(deployment.settings, store)) as model:
+        assert (answering(model), model.scorecard) == (version, blind)
+    assert models.promote(str(small_model)).serving == own.model_version

@@ -5,8 +5,11 @@ from duecast.cli.monitor_text import show_health
 from duecast.core.forecasts import Forecast
 from duecast.core.tokens import DelayOutput
 from duecast.engine.embedded import CallbackPublisher, EmbeddedEngine
-from duecast.lifecycle.monitor import monitor, psi
+from duecast.lifecycle.monitor import monitor
 from duecast.lifecycle.outcomes import gather
+from duecast.lifecycle.psi import psi
+from duecast.lifecycle.score_check import sample_book
+from duecast.models.score.scorecard import Scorecard, prior_scorecard
 from tests.support.engine import Harness
 from tests.support.events import UTC_CALENDAR, draw, repay
 
@@ -17,6 +20,7 @@ class Constant:
     """Says that a fifth of transactions will be very late. As a shadow, that three fifths will."""
 
     model_version, shadow_version = "fifth", "three-fifths"
+    scorecard = prior_scorecard()
 
     def predict(self, batches):
         answer = np.float32([0.2 * column.name.startswith("P_") for column in DelayOutput])
@@ -44,9 +48,11 @@ def stream(late_fifths, shadow=None):
     return run
 
 
-def health_of(run, serving=None):
+def health_of(run, serving=None, scorecards=None):
     known = gather(run.store, run.outcomes, UTC_CALENDAR, run.engine.clocks[0].day)
-    return monitor(known, serving, 90, 180)
+    return monitor(
+        known, sample_book(run.store, UTC_CALENDAR, 0), scorecards or {}, serving, 90, 180
+    )
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +103,23 @@ def test_a_shadow_changes_no_output_but_its_own_fields(steady):
     blank = {"shadow_version": None, "shadow_delay": None}
     assert [each | blank for each in shadowed.outcomes] == steady.outcomes
     assert health_of(shadowed).shadows[0].finding == "worse"
+
+
+def test_a_score_that_no_longer_means_its_chance_is_drift(steady, capsys):
+    prior = prior_scorecard()
+    hopeful = Scorecard.of(prior.usual, prior.weights._replace(levels=prior.weights.levels - 9))
+    health = health_of(steady, scorecards={"fifth": hopeful})
+    assert health.drift
+    assert f"{health.score.bad / health.score.cases:.1%} of users fell behind" in health.verdict
+    show_health(health)
+    assert "PSI of the score" in capsys.readouterr().out
+
+
+def test_a_shadow_with_better_delays_and_a_worse_score_is_not_better(shifted):
+    prior = prior_scorecard()
+    hopeful = Scorecard.of(prior.usual, prior.weights._replace(levels=prior.weights.levels - 9))
+    [contest] = health_of(shifted, scorecards={"fifth": prior, "three-fifths": hopeful}).shadows
+    assert (contest.score.worse, contest.finding) == (True, "mixed")
 
 
 def test_psi_is_finite_when_bins_are_empty():

@@ -43,7 +43,8 @@ def test_each_figure_is_what_the_stream_would_say(tmp_path, small_model, events,
     answer = served.queries.explain("u")
 
     def streamed(changed):
-        return stream(changed, 200, model)[-1]["score"]
+        # A repayment of nothing that is owed has the stream score the user on the day.
+        return stream([*changed, repay("none", 200.9)], 200, model)[-1]["score"]
 
     shared = Score.model_fields.keys() & served.updates[-1].keys() - {"as_of", "reasons"}
     for name in shared:

@@ -17,7 +17,7 @@ from duecast.config import Settings
 from duecast.core.events import TransactionCreated
 from duecast.core.units import e4_of, micros_of
 from duecast.errors import InvalidEventError, UnavailableError
-from duecast.schemas import REPAYMENTS, TRANSACTIONS, schema_of
+from duecast.schemas import REPAYMENTS, TRANSACTIONS, earlier_schemas, schema_of
 from duecast.schemas.avro import OwnSchemaReader
 from duecast.schemas.codec import Codec, single_object_header
 from duecast.schemas.records import record_of
@@ -210,3 +210,14 @@ def test_an_event_is_checked_whatever_its_form(form, change, reason):
     )
     with pytest.raises(InvalidEventError, match=reason):
         CODEC.decode_event(TRANSACTIONS, value)
+
+
+def test_a_score_that_0_1_0_wrote_in_avro_is_read_with_no_chance():
+    run = Harness()
+    run.send(draw("a", 0))
+    [earlier], body = map(fastavro.parse_schema, earlier_schemas()), BytesIO()
+    fastavro.schemaless_writer(body, earlier, run.latest())
+    read = Codec(Settings()).decode(
+        "score-updated", single_object_header(earlier) + body.getvalue()
+    )
+    assert read == run.latest() | {"p_delinquent": None, "trust_scf_score": None}

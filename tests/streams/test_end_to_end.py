@@ -53,6 +53,9 @@ def test_a_ledger_through_the_servers_equals_the_embedded_engine(deployment, sma
             twin["sequence"],
             twin["open_amount"],
         )
+        for name in ("score", "status", "reasons"):
+            assert update[name] == twin[name]
+        assert update["p_delinquent"] == pytest.approx(twin["p_delinquent"], abs=2e-7)
         assert update["potential_risk"] == pytest.approx(twin["potential_risk"], abs=1e-5)
     assert {u["transaction_id"] for u in updates if u["predicted_delay"]} == set(
         ledger["transaction_id"]

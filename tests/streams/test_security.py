@@ -47,7 +47,7 @@ def secured(tmp_path_factory, small_model):
 def test_an_event_is_scored_and_no_secret_is_logged(secured):
     secured.publish([draw("a", 0)])
     log = secured.drain().stderr
-    assert [update["score"] for update in secured.read("score-updated")] == [500]
+    assert [update["trust_scf_score"] for update in secured.read("score-updated")] == [500]
     assert "s3cret" not in log + repr(secured.settings)
 
 

@@ -8,6 +8,7 @@ from duecast.config import Settings
 from duecast.core.tokens import DelayOutput, Token
 from duecast.engine.embedded import CallbackPublisher, EmbeddedEngine
 from duecast.engine.engine import PartitionEvents
+from duecast.models.score.scorecard import prior_scorecard
 from duecast.state.accounts import load_account
 from duecast.state.sqlite import SqliteStore
 from tests.support.events import DAY_ZERO
@@ -17,6 +18,9 @@ class FormulaPredictor:
     """Mean delay = 9 u^2 + the last log delay; the chance of over 30 days is that log over 5."""
 
     model_version = "formula"
+
+    def __init__(self, scorecard=None):
+        self.scorecard = scorecard or prior_scorecard()
 
     def predict(self, batches):
         return [self._predict(batch) for batch in batches]

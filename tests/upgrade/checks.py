@@ -40,6 +40,7 @@ def check_upgrade(upgraded, stack, folder):
             ours = export_user(store, export["user_id"], UTC_CALENDAR)
             assert json.loads(msgspec.json.encode(ours)) == export
 
+    upgraded.run("repartition", upgraded.settings.partitions)  # so that silent users are scored
     for events in (rest, first):  # the first half again, as duplicates
         upgraded.publish(events)
         upgraded.drain()
@@ -100,8 +101,18 @@ def _check_updates(upgraded, steady):
     for user_id, updates in ours.items():
         sequences = [update["sequence"] for update in updates]
         assert sequences == sorted(set(sequences)), f"{user_id}'s sequence does not rise"
-        for got, right in zip(updates, theirs[user_id], strict=True):
-            for name in ("id", "sequence", "as_of", "open_amount", "days_past_due", "status"):
+        # 0.1.0 had no updates for silence, and its `score` was the paper's.
+        right_by_id = {update["id"]: update for update in theirs[user_id]}
+        missing = right_by_id.keys() - {update["id"] for update in updates}
+        assert {right_by_id[each]["cause"] for each in missing} <= {"clock"}
+        for got in updates:
+            right = right_by_id[got["id"]]
+            for name in ("sequence", "as_of", "open_amount", "days_past_due"):
                 assert got[name] == right[name], (user_id, name)
-            assert abs(got["score"] - right["score"]) <= 1  # a batch's shape moves the last digits
+            if got.get("trust_scf_score") is None:
+                got["trust_scf_score"] = got["score"]
+            else:
+                assert (got["score"], got["status"]) == (right["score"], right["status"])
+            # A batch's shape moves the transformer's last digits.
+            assert abs(got["trust_scf_score"] - right["trust_scf_score"]) <= 1
     return sum(map(len, ours.values()))

@@ -20,7 +20,6 @@ from duecast.ledger.read import read_ledger
 from duecast.models.delay.info import DELAY
 from duecast.models.fraud.info import FRAUD
 from duecast.models.fraud.train import load_encoder
-from duecast.queries.answers import Explanation
 from duecast.queries.output_index import OutputIndex
 from duecast.queries.service import open_queries
 from duecast.state.format import ACCOUNT_FORMAT
@@ -45,7 +44,12 @@ def test_its_model_gives_the_scores_that_it_gave(written):
         CliRunner().invoke(app, map(str, [*command, "--out", written / "now.csv"])).exit_code == 0
     )
     now, then = (pl.read_csv(written / name) for name in ("now.csv", "scores.csv"))
-    assert_frame_equal(now.drop("reasons"), then.drop("reasons"), abs_tol=1e-5)
+    kept = pl.exclude("reasons", "status")
+    as_then = now.with_columns(score="trust_scf_score").select(then.columns)
+    assert_frame_equal(as_then.select(kept), then.select(kept), abs_tol=1e-5)
+    assert (
+        now.filter(status="current")["score"].mean() > now.filter(status="default")["score"].max()
+    )
 
 
 def test_its_weights_encoder_and_priors_load(written):
@@ -63,10 +67,11 @@ def test_its_weights_encoder_and_priors_load(written):
 def test_its_embedded_store_gives_the_explanations_that_it_gave(written):
     stored = (written / "accounts.sqlite").read_bytes()
     with open_queries(store=written / "accounts.sqlite", model=written / "model") as queries:
-        for then in map(Explanation.model_validate_json, (written / "explanations.jsonl").open()):
-            now = queries.explain(then.user_id)
-            for name in ("score", "open_amount", "influences", "open_transactions", "as_of"):
-                assert getattr(now, name) == getattr(then, name)
+        for then in map(json.loads, (written / "explanations.jsonl").open()):
+            now = queries.explain(then["user_id"]).model_dump(mode="json")
+            assert now["trust_scf_score"] == then["score"]
+            for name in ("open_amount", "open_count", "transaction_count", "as_of"):
+                assert now[name] == then[name]
     with closing(OutputIndex(UTC_CALENDAR, written / "published.sqlite", read_only=True)) as index:
         assert sum(sum(band.users.values()) for band in index.distribution().bands) == 50
     assert (written / "accounts.sqlite").read_bytes() == stored
@@ -79,7 +84,7 @@ def test_its_embedded_store_knows_every_event_and_takes_new_ones(written):
     with closing(SqliteStore(written / "accounts.sqlite")) as store:
         again = [*events, draw("new", next_day + 0.99, user=user_id)]
         replay(again, LocalPredictor(written / "model"), publisher, Settings(), store)
-        assert {each["transaction_id"] for each in updates} == {"new"}
+        assert {each["transaction_id"] for each in updates if each["cause"] != "clock"} == {"new"}
         assert {stored[0] for _, stored in store.scan()} == {ACCOUNT_FORMAT}
 
 

@@ -44,7 +44,8 @@ def backtest(
 
     from duecast.config import load_settings
     from duecast.core.calendar import day_number
-    from duecast.evaluation.backtest import PRODUCT, Plan, measure, predict
+    from duecast.evaluation.backtest import Plan, measure, predict
+    from duecast.evaluation.baselines import PRODUCT
     from duecast.evaluation.replay import PREDICTED
     from duecast.evaluation.reports.backtest import backtest_page
     from duecast.evaluation.reports.verdict import verdict

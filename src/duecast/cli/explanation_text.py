@@ -12,6 +12,7 @@ def print_explanation(answer: Explanation) -> None:
     clock = "today" if answer.clock == "today" else "the book's own clock"
     owed = {answer.currency: answer.open_amount, **answer.other_open_amounts}
     console.print(f"User {_plain(answer.user_id)}: score {answer.score}, {answer.status}")
+    console.print(f"Chance of delinquency: {answer.p_delinquent:.1%}.")
     console.print(f"As of {answer.as_of} ({clock}), by model {answer.model_version}.")
     console.print(f"Open: {', '.join(f'{amount:,.2f} {name}' for name, amount in owed.items())}.")
 
@@ -64,8 +65,6 @@ def print_explanation(answer: Explanation) -> None:
     for table in (reasons, curve, influences, debts):
         if table.rows:
             console.print("", table, sep="")
-    if answer.thin_file:
-        console.print("\nThe curve does not count toward the score until a first settlement.")
 
 
 def _table(title: str, name: str, *figures: str) -> Table:

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import sys
 
 import typer
@@ -61,6 +62,9 @@ def main() -> None:
     # Libraries log their retries at length. Only the worker wants a log; the rest get one sentence.
     logging.getLogger().addHandler(logging.NullHandler())
     gc.set_threshold(50_000)  # by default a tenth of a large job goes to looking for cycles
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # our matrices are small, and more would spin
     try:
         app()
     except (DuecastError, OSError) as error:

@@ -58,10 +58,11 @@ def promote(
     model: Annotated[str, typer.Argument(help=_MODEL_HELP)],
     repository: Repository = None,
     backend: Backend = "python",
+    force: Annotated[bool, typer.Option("--force", help="Even if its score is worse.")] = False,
 ) -> None:
     """Serve a delay or fraud model. Workers switch within a second, with no restart."""
     with _models(repository, backend) as models:
-        _tell(models.promote(model))
+        _tell(models.promote(model, force))
 
 
 @app.command()

@@ -6,12 +6,16 @@ from rich.table import Table
 from duecast.evaluation.reports.page import number
 from duecast.lifecycle.comparison import ERRORS, LATE_DAYS, Comparison
 from duecast.lifecycle.monitor import Health, ModelHealth, Period
+from duecast.lifecycle.score_check import SCORE_MEASURES
+from duecast.lifecycle.score_drift import ScoreHealth
 
 
 def show_health(health: Health) -> None:
     console = Console(markup=False, highlight=False)
     for model in health.models:
         console.print(_model_table(model, health))
+    if health.score:
+        console.print(_score_table(health.score))
     for shadow in health.shadows:
         show_comparison(shadow)
     console.print(health.verdict, soft_wrap=True)
@@ -25,7 +29,26 @@ def show_comparison(comparison: Comparison) -> None:
         table.add_row(label, *(number(each.value, ".3f") for each in errors))
     console = Console(markup=False, highlight=False)
     console.print(table)
+    if score := comparison.score:
+        title = f"On the same {score.cases:,} cases, of which {score.bad:,} fell behind"
+        table = Table("", comparison.challenger, comparison.incumbent, title=title)
+        for name, label in SCORE_MEASURES.items():
+            figures = score.challenger[name], score.incumbent[name]
+            table.add_row(label, *(number(each.value, ".3f") for each in figures))
+        console.print(table)
     console.print(comparison.verdict, soft_wrap=True)
+
+
+def _score_table(score: ScoreHealth) -> Table:
+    table = Table("", "", title=f"The serving score, on {score.cases:,} cases", show_header=False)
+    for name, label, spec in (
+        ("gini", "Gini", ".3f"),
+        ("predicted", "Expected to fall behind", ".1%"),
+        ("observed", "Fell behind", ".1%"),
+    ):
+        table.add_row(label, number(score.measures[name].value, spec))
+    table.add_row("PSI of the score", number(score.psi, ".3f"))
+    return table
 
 
 def _model_table(model: ModelHealth, health: Health) -> Table:

@@ -60,14 +60,21 @@ def monitor(
     from duecast.cli.monitor_text import show_health
     from duecast.cli.stream import print_json
     from duecast.config import load_settings
+    from duecast.core.calendar import Calendar
     from duecast.inference.pointer import read_pointer
+    from duecast.inference.triton import TritonClient, TritonPredictor
     from duecast.lifecycle import monitor as monitoring
     from duecast.lifecycle.live import known_now
+    from duecast.lifecycle.score_check import sample_book
     from duecast.models.delay.info import DELAY
     from duecast.state.cassandra import CassandraStore
 
     settings = load_settings()
-    with closing(CassandraStore(settings)) as store:
+    with closing(CassandraStore(settings)) as store, closing(TritonClient(settings)) as triton:
         pointer, known = read_pointer(store, DELAY), known_now(settings, store)
-    health = monitoring.monitor(known, pointer.serving if pointer else None, days, reference_days)
+        book = sample_book(store, Calendar(settings.zone), known.end_day)
+        served = DELAY.versions_in(triton.ready_models())
+        scorecards = {version: TritonPredictor(triton, version).scorecard for version in served}
+    serving = pointer.serving if pointer else None
+    health = monitoring.monitor(known, book, scorecards, serving, days, reference_days)
     (print_json if json else show_health)(health)

@@ -71,11 +71,19 @@ def score(
         predictor = LocalPredictor(model)
     profiles = with_attributes(ledger_profiles(ledger, end, calendar), known)
     rows = [
-        asdict(row) | {"reasons": " ".join(f"{r.text} (-{r.points})" for r in row.reasons)}
+        asdict(row)
+        | {
+            "reasons": " ".join(f"{each.text} (-{each.points})" for each in row.reasons),
+            "other_open_amounts": "; ".join(
+                f"{currency} {amount}"
+                for currency, amount in sorted(row.other_open_amounts.items())
+            )
+            or None,
+        }
         for row in final_scores(profiles, predictor, day, settings)
     ]
-    for row in rows:
-        del row["other_open_amounts"]
-    scores = pl.DataFrame(rows, schema_overrides={"open_amount": pl.Decimal(38, 4)})
+    scores = pl.DataFrame(
+        rows, schema_overrides={"open_amount": pl.Decimal(38, 4), "other_open_amounts": pl.String}
+    )
     write_csv(scores.with_columns(pl.col(pl.Float64).round(6)).sort("user_id"), out)
     typer.echo(f"Scored {len(rows):,} users as of {date_of(day)}: {out}")

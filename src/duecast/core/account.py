@@ -11,6 +11,7 @@ from operator import attrgetter
 
 from msgspec import Struct, field, msgpack, structs
 
+from duecast.core.aging import Status
 from duecast.core.archive import (
     Archive,
     Chunk,
@@ -31,6 +32,7 @@ from duecast.core.events import (
     Order,
     RepaymentSettled,
     TransactionCreated,
+    reversed_ids_of,
 )
 from duecast.core.forecasts import Forecast, Forecasts
 from duecast.core.packed_list import PackedList
@@ -64,6 +66,7 @@ class AccountRecord(Struct, array_like=True, forbid_unknown_fields=True, gc=Fals
     erased_at_us: int | None = None
     fraud_window: bytes = b""  # what the fraud model sees, kept only while one is in use
     fraud_window_count: int = 0  # how many transactions it has seen
+    status: Status | None = None  # as last published, where a version after 0.1.0 did
 
 
 class Fold(Struct, array_like=True, gc=False):
@@ -88,9 +91,7 @@ class EventEffect(Struct, gc=False):
 def fold_of(record: AccountRecord, archive: Archive, user_id: str, calendar: Calendar) -> Fold:
     archived = sorted(archive.events.values(), key=_order)
     events = [*archived, *unpack_events(user_id, record.recent_events).values()]
-    reversed_ids = frozenset(
-        event.reverses for event in events if isinstance(event, RepaymentSettled) and event.reverses
-    )
+    reversed_ids = reversed_ids_of(events)
     if not archived:
         return Fold(reversed_ids)
     profile = pack_profile(profile_of(archived, calendar, reversed_ids))

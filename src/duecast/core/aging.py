@@ -4,32 +4,45 @@ from typing import Literal
 
 from msgspec import Struct
 
+from duecast.core.arrears import DELINQUENT_AFTER_DAYS, PROBATION_DAYS, Amounts, Arrears, arrears_of
 from duecast.core.cohorts import Priors
 from duecast.core.debt import DEFAULT_AFTER_DAYS, MAX_DELAY_DAYS, WRITE_OFF_MEMORY_DAYS
+from duecast.core.evidence import MEMORY_DAYS, Evidence, EvidenceRow
 from duecast.core.profile import CreditProfile
 from duecast.core.units import DAY_US
 
 Status = Literal["current", "overdue", "default"]
+SILENCE_DAYS = 90  # a silent user's evidence fades, and is published this often
 
 
 class Aging(Struct, gc=False):
-    now_local_us: int  # the moment at which the model looks at the user
+    day: int
+    now_local_us: int  # the moment at which the transformer looks at the user
     days_past_due: int
+    fewest_days_past_due: int  # of the debts that are
     oldest_overdue: str | None
-    overdue_risk: float  # Eq. 13, for what is past due
-    write_off_risk: float  # Eq. 13, for what was written off
-    written_off: bool
+    overdue_e4: Amounts
+    actual_risk: float  # Eq. 13, for what is past due or was written off
+    written_off: bool  # any amount, within a year
     thin_file: bool
-    status: Status
     currency: str
     open_e4: int
     other_open_e4: dict[str, int]
-    wake_day: int  # the next day on which this changes with no event; 0 for never
-    prior_score: int | None = None  # of a thin file whose cohort is known
+    evidence: list[EvidenceRow]
+    wake_day: int  # the next day on which to score the user if no event comes; 0 for never
+    prior_score: int | None  # where the user's cohort is known
+    arrears: Arrears | None = None
+    lost_e4: Amounts = {}  # written off within a year
+
+    @property
+    def any_default(self) -> bool:
+        """However small the amount. This is what caps the paper's score."""
+        return self.written_off or self.days_past_due > DEFAULT_AFTER_DAYS
 
 
 def aging_of(profile: CreditProfile, day: int, priors: Priors | None = None) -> Aging:
-    days_past_due, oldest, overdue_days, wake_day = 0, None, 0.0, 0
+    days_past_due, fewest_days, oldest, overdue_days, wake_day = 0, 0, None, 0.0, 0
+    overdue_e4: dict[str, int] = {}
     for due_day, _, _, transaction_id in profile.by_due_day:
         debt = profile.debts[transaction_id]
         if not debt.unpaid_e4:
@@ -37,9 +50,11 @@ def aging_of(profile: CreditProfile, day: int, priors: Priors | None = None) -> 
         if due_day >= day:
             wake_day = wake_day or due_day + 1
             break
+        fewest_days, currency = day - due_day, debt.transaction.currency
         if oldest is None:
-            days_past_due, oldest, wake_day = day - due_day, transaction_id, day + 1
-        overdue_days += debt.share(debt.unpaid_e4) * min(day - due_day, MAX_DELAY_DAYS)
+            days_past_due, oldest, wake_day = fewest_days, transaction_id, day + 1
+        overdue_days += debt.share(debt.unpaid_e4) * min(fewest_days, MAX_DELAY_DAYS)
+        overdue_e4[currency] = overdue_e4.get(currency, 0) + debt.unpaid_e4
 
     owed_e4 = {}
     for currency, exposure in profile.exposures.items():
@@ -54,24 +69,42 @@ def aging_of(profile: CreditProfile, day: int, priors: Priors | None = None) -> 
     if day < forgiven_day:
         wake_day = min(wake_day or forgiven_day, forgiven_day)
 
-    status: Status = "overdue" if days_past_due else "current"
-    if day < profile.default_until_day or days_past_due > DEFAULT_AFTER_DAYS:
-        status = "default"
+    last_day = profile.local_us // DAY_US
+    silence_day = day + SILENCE_DAYS - (day - last_day) % SILENCE_DAYS
+    if wake_day > silence_day or (
+        not wake_day
+        and (day < last_day + MEMORY_DAYS or day < profile.default_until_day + MEMORY_DAYS)
+    ):
+        wake_day = silence_day
+
+    evidence = profile.evidence
+    if profile.default_until_day:
+        evidence = {currency: each.forgiven_by(day) for currency, each in evidence.items()}
     open_e4 = owed_e4.pop(profile.currency, 0)
-    # Time stands still for a user with nothing overdue, so their last update stays exactly right.
+    # The transformer's time stands still for a user with nothing overdue.
     now_local_us = max(profile.local_us, day * DAY_US) if days_past_due else profile.local_us
-    return Aging(
+    aging = Aging(
+        day,
         now_local_us,
         days_past_due,
+        fewest_days,
         oldest,
-        overdue_days / MAX_DELAY_DAYS,
-        write_off_risk,
+        overdue_e4,
+        overdue_days / MAX_DELAY_DAYS + write_off_risk,
         day < profile.default_until_day,
         not profile.history.count,
-        status,
         profile.currency,
         open_e4,
         owed_e4 and {currency: owed for currency, owed in owed_e4.items() if owed},
+        [*map(Evidence.row, evidence.values(), evidence)],
         wake_day,
         priors.score(profile.attributes) if priors and profile.attributes else None,
     )
+    on_probation = profile.cures and day <= profile.cures[-1][0] + PROBATION_DAYS
+    if days_past_due > DELINQUENT_AFTER_DAYS or aging.written_off or on_probation:
+        aging.arrears = arrears_of(evidence, day, profile.cures)
+        if aging.written_off:
+            aging.lost_e4 = {name: e4 for name, each in evidence.items() if (e4 := each.lost_e4)}
+        for cure_day, _ in aging.arrears.cures[:1]:
+            aging.wake_day = min(wake_day, cure_day + PROBATION_DAYS + 1)
+    return aging

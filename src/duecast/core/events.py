@@ -4,6 +4,7 @@ Whatever takes an event from outside calls `check`, once. Fields stand in their 
 A stored event is its tag and its fields, so a new field goes last and has a default.
 """
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
@@ -124,6 +125,12 @@ class FraudReported(Struct, gc=False):
 
 Event = TransactionCreated | RepaymentSettled  # what an account is made of
 Input = Event | FraudReported
+
+
+def reversed_ids_of(events: Iterable[Event]) -> frozenset[str]:
+    return frozenset(
+        event.reverses for event in events if isinstance(event, RepaymentSettled) and event.reverses
+    )
 
 
 def too_large(field: str) -> InvalidEventError:

@@ -5,8 +5,9 @@ from collections.abc import Container, Iterable
 
 from msgspec import Struct, field, json, structs
 
+from duecast.core.arrears import Cure, arrears_of
 from duecast.core.calendar import Calendar
-from duecast.core.debt import MAX_DELAY_DAYS, WRITE_OFF_MEMORY_DAYS, Debt
+from duecast.core.debt import DEFAULT_AFTER_DAYS, MAX_DELAY_DAYS, WRITE_OFF_MEMORY_DAYS, Debt
 from duecast.core.events import (
     MAX_ATTRIBUTES,
     NO_CURRENCY,
@@ -14,6 +15,7 @@ from duecast.core.events import (
     RepaymentSettled,
     TransactionCreated,
 )
+from duecast.core.evidence import Evidence
 from duecast.core.tokens import SettledHistory, pack_token
 from duecast.core.units import DAY_US, ONE_E4, fractional_day
 from duecast.core.usual_draw import UsualDraw
@@ -57,7 +59,9 @@ class CreditProfile(Struct, array_like=True, gc=False):
     history: SettledHistory = field(default_factory=SettledHistory)
     usual_draw: UsualDraw = field(default_factory=UsualDraw)
     tied: list[tuple[int, int, bytes, int]] = []  # debts closed at `local_us`
-    attributes: dict[str, str] | None = None  # each one's newest value, until a first settlement
+    attributes: dict[str, str] | None = None  # each one's newest value
+    evidence: dict[str, Evidence] = {}  # by currency
+    cures: list[Cure] = []
 
     def apply(
         self, event: Event, calendar: Calendar, reversed_ids: Container[str] = ()
@@ -100,6 +104,10 @@ class CreditProfile(Struct, array_like=True, gc=False):
             return
         self.local_us = local_us
         self.tied.clear()
+        if not self.default_until_day:
+            return
+        for currency, evidence in self.evidence.items():
+            self.evidence[currency] = evidence.forgiven_by(local_us // DAY_US)
         for transaction_id in tuple(self.written_off):
             debt = self.debts[transaction_id]
             forgiven = local_us // DAY_US >= debt.write_off_day + WRITE_OFF_MEMORY_DAYS
@@ -118,12 +126,14 @@ class CreditProfile(Struct, array_like=True, gc=False):
         exposure = self.exposures.get(transaction.currency)
         if exposure is None:
             exposure = self.exposures[transaction.currency] = Exposure()
+            self.evidence[transaction.currency] = Evidence()
         highest_balance_e4 = exposure.draw(amount_e4, now_local_us)
         limit_e4, due_at_us = transaction.credit_limit_e4, transaction.due_at_us
         scale = (highest_balance_e4 if limit_e4 is None else limit_e4 or amount_e4) / ONE_E4
         size = amount_e4 / ONE_E4
         utilization = size / scale if size < scale else 1.0
         due_day = max(calendar.day_at(due_at_us), today) if due_at_us else today
+        self.evidence[transaction.currency].draw(amount_e4, limit_e4, now_local_us, due_day)
         comparable = transaction.currency == self.currency
         created = fractional_day(now_local_us)
         token = pack_token(utilization, size if comparable else 0, created, due_day, 0, 0)
@@ -131,9 +141,8 @@ class CreditProfile(Struct, array_like=True, gc=False):
             now_local_us, utilization, due_day - today, scale if comparable else 0
         )
         if newest := transaction.attributes:
-            if not self.history.count:
-                merged = (self.attributes or {}) | newest
-                self.attributes = merged if len(merged) <= MAX_ATTRIBUTES else newest
+            merged = (self.attributes or {}) | newest
+            self.attributes = merged if len(merged) <= MAX_ATTRIBUTES else newest
             transaction = structs.replace(transaction, attributes=None)  # the stored event has them
         debt = Debt(transaction, now_local_us, due_day, scale, usual, token, amount_e4)
 
@@ -147,8 +156,26 @@ class CreditProfile(Struct, array_like=True, gc=False):
         if repayment.repayment_id in reversed_ids:
             debt.note_reversed(repayment)
             return
-        never_written_off = not debt.write_off_day
-        self.exposures[debt.transaction.currency].owed_e4 -= debt.reduce(repayment, local_us)
+        never_written_off, day = not debt.write_off_day, local_us // DAY_US
+        if (
+            day - debt.due_day > DEFAULT_AFTER_DAYS
+            and debt.unpaid_e4
+            and repayment.kind != "write_off"
+        ):
+            self._note_cure(day)
+        currency, unpaid_e4, written_off_e4 = (
+            debt.transaction.currency,
+            debt.unpaid_e4,
+            debt.written_off_e4,
+        )
+        self.exposures[currency].owed_e4 -= debt.reduce(repayment, local_us)
+        self.evidence[currency].reduce(
+            debt,
+            repayment.kind,
+            day,
+            unpaid_e4 - debt.unpaid_e4,
+            debt.written_off_e4 - written_off_e4,
+        )
         if debt.write_off_day:
             forgiven_day = debt.write_off_day + WRITE_OFF_MEMORY_DAYS
             self.default_until_day = max(self.default_until_day, forgiven_day)
@@ -156,6 +183,12 @@ class CreditProfile(Struct, array_like=True, gc=False):
                 self.written_off.append(repayment.transaction_id)
         if not (debt.unpaid_e4 or debt.written_off_e4):
             self._close(debt)
+
+    def _note_cure(self, day: int) -> None:
+        """Whether it was a default depends on the model's usual debts, so the amounts are kept."""
+        if not self.cures or self.cures[-1][0] < day:
+            arrears = arrears_of(self.evidence, day, self.cures)
+            self.cures = [*arrears.cures, (day, arrears.over_90)]
 
     def _close(self, debt: Debt) -> None:
         transaction_id = debt.transaction.transaction_id
@@ -170,7 +203,6 @@ class CreditProfile(Struct, array_like=True, gc=False):
 
     def _remember(self, debt: Debt, settled_local_us: int, delay: int) -> None:
         """Debts closed together enter the history in order of content, so ids sway no score."""
-        self.attributes = None
         tied, entry = self.tied, (settled_local_us, debt.created_local_us, debt.token, delay)
         if len(tied) >= MAX_TIED:
             tied.clear()

@@ -47,6 +47,7 @@ class WarningState(Struct, array_like=True, gc=False):
     active: dict[str, ActiveWarning] = {}
     episodes: dict[str, int] = {}
     highs: list[tuple[int, int]] = []  # falling scores, each with the last day that it stood
+    highs_are_odds: bool = False  # those that 0.1.0 stored are of the paper's score
 
     def unraised(self, days_past_due: int, limits: Thresholds) -> list[int]:
         return [
@@ -73,6 +74,8 @@ class WarningState(Struct, array_like=True, gc=False):
         return changes
 
     def score(self, score: int, day: int, limits: Thresholds) -> list[WarningChange]:
+        if not self.highs_are_odds:
+            self.highs, self.highs_are_odds = [], True
         highs = self.highs
         if highs:
             highs[-1] = (highs[-1][0], day)

@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from duecast.core.debt import Outcome
 from duecast.core.forecasts import Forecast, FraudVerdict
-from duecast.core.score import assess
 from duecast.core.warnings import Thresholds, fraud_warning
 from duecast.engine.estimates import Estimates, forecast_of
 from duecast.engine.outputs import (
@@ -33,19 +32,19 @@ def decide(
 ) -> dict[OutputTopic, Sequence[OutputRecord]]:
     """Also records each forecast and warning in its account."""
     scores, warnings, outcomes = [], [], []
-    outlooks, drawn_delays, model_version = predicted.estimates
-    shadows, verdicts = predicted.shadows, predicted.verdicts
+    said, shadows, verdicts = predicted.estimates, predicted.shadows, predicted.verdicts
     for step in steps:
-        account, aging, index = step.account, step.aging, step.row_index
+        account, aging = step.account, step.aging
         state, forecasts = account.record.warnings, account.record.forecasts
-        assessment = assess(account.user_id, aging, outlooks[index], model_version)
+        assessment = said.assess(account.user_id, aging, step.index, step.row_index)
+        account.record.status = assessment.status
         changes = state.score(assessment.score, step.day, limits)
         if aging.days_past_due or state.active:
             changes += state.past_due(aging, limits, step.hold_overdue)
 
         forecast = None
         if step.drawn:
-            forecast = forecast_of(drawn_delays[step.drawn_row_index], model_version)
+            forecast = forecast_of(said.delays.drawn[step.drawn_row_index], said.model_version)
             if shadows:
                 forecast.shadow = shadows[step.drawn_row_index]
             forecast.fraud = next(verdicts, None)

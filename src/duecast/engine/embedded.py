@@ -11,7 +11,7 @@ from duecast.core.score import Assessment
 from duecast.engine.engine import Engine, PartitionEvents, Refusal
 from duecast.engine.estimates import assess_profiles
 from duecast.engine.outputs import Output, OutputRecord, OutputTopic, as_outputs
-from duecast.engine.ports import Predictor, Publisher
+from duecast.engine.ports import DelayPredictor, Publisher
 from duecast.engine.steps import Applied
 from duecast.errors import DuecastError
 from duecast.state.sqlite import SqliteStore
@@ -53,7 +53,7 @@ class EmbeddedEngine(Engine):
 
 def replay(
     events: Iterable[Event],
-    predictor: Predictor,
+    predictor: DelayPredictor,
     publisher: Publisher,
     settings: Settings,
     store: Store | None = None,
@@ -71,7 +71,7 @@ def replay(
 
 def final_scores(
     profiles: Iterable[tuple[str, CreditProfile]],
-    predictor: Predictor,
+    predictor: DelayPredictor,
     day: int,
     settings: Settings,
 ) -> Iterator[Assessment]:

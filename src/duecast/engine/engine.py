@@ -34,7 +34,7 @@ from duecast.engine.decide import Predicted, decide
 from duecast.engine.estimates import estimate
 from duecast.engine.fraud import FraudScorer
 from duecast.engine.outputs import fraud_outcome
-from duecast.engine.ports import Predictor, Publisher, Shadow
+from duecast.engine.ports import DelayPredictor, Publisher, Shadow
 from duecast.engine.steps import Applied, Step
 from duecast.errors import InvalidEventError
 from duecast.state.accounts import load_archive
@@ -43,6 +43,7 @@ from duecast.state.store import Changes, Store
 
 MAX_UNSAVED_STEPS = 1_000_000
 STEPS_AT_ONCE = 256  # their outputs are sent while still in the processor's cache
+MAX_OPEN_DEBTS_AT_ONCE = 200_000  # over all steps; it bounds the scorecard's arrays
 MAX_HELD_USERS = 10_000  # in a partition; any more wait for the next day
 
 
@@ -63,7 +64,7 @@ class Engine:
     def __init__(
         self,
         store: Store,
-        predictor: Predictor,
+        predictor: DelayPredictor,
         publisher: Publisher,
         settings: Settings,
         *,
@@ -115,6 +116,8 @@ class Engine:
                         self._add(event, day, clock, source)
                     except InvalidEventError as error:
                         self.refusals.append(Refusal(position, str(error)))
+                    if self._applied.open_debts > MAX_OPEN_DEBTS_AT_ONCE:
+                        yield self._take_applied()
             yield self._take_applied()
         self.refusals.sort()
 
@@ -140,7 +143,8 @@ class Engine:
     def predict(self, applied: Applied) -> Predicted:
         steps, rows, shadows, verdicts = applied.steps, applied.delay_rows, {}, []
         with self._timed("predict"):
-            estimates = estimate(self._predictor, rows, self._settings.reasons)
+            agings = [step.aging for step in steps]
+            estimates = estimate(self._predictor, rows, agings, self._settings.reasons)
         if self._shadow and self._shadow.shadow_version:
             with self._timed("shadow"):
                 drawn = [step.drawn_row_index for step in steps if step.drawn]
@@ -283,10 +287,11 @@ class Engine:
             rows.append(delay_row(profile, aging.now_local_us))
         has_event_today = day * DAY_US <= profile.local_us
         as_of = time_of(account.last[0]) if has_event_today else self.calendar.start(day)
+        self._applied.open_debts += len(profile.debts)
         self._applied.steps.append(
             Step(
                 account, cause, cause_id, as_of, day, account.sequence, aging, outcomes,
-                hold_overdue, len(rows) - 1, drawn, drawn_row_index,
+                hold_overdue, len(self._applied.steps), len(rows) - 1, drawn, drawn_row_index,
             )
         )  # fmt: skip
 

@@ -5,21 +5,20 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from duecast.core.aging import aging_of
+from duecast.core.aging import Aging, aging_of
+from duecast.core.arrears import UsualDebts
 from duecast.core.cohorts import Priors
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.forecasts import Forecast
 from duecast.core.profile import CreditProfile
-from duecast.core.score import NO_SUCH_CAUSE, Assessment, assess
+from duecast.core.score import Assessment, assess
 from duecast.core.tokenizer import DelayRow, delay_row
 from duecast.core.tokens import DelayOutput
-from duecast.engine.ports import Predictor
-from duecast.engine.small_batches import predict_merging_small
+from duecast.engine.ports import DelayPredictor, Predictor
 from duecast.errors import DuecastError
-from duecast.models.delay import counterfactuals
-from duecast.models.delay.counterfactuals import counterfactuals_of
-from duecast.models.delay.inputs import CURVE_WEIGHTS, DRAWN, USUAL, DelayInputs, stack_delay_rows
-from duecast.models.kind import Floats
+from duecast.models.delay.inputs import CURVE_WEIGHTS, DRAWN, USUAL, stack_delay_rows
+from duecast.models.kind import Floats, Inputs
+from duecast.models.score.rating import rate
 
 ROWS_PER_CALL = 512  # small enough to pad little and stay in the processor's cache
 DECIMALS = 7  # further digits are float32's noise, and would fill Kafka with what cannot compress
@@ -28,16 +27,37 @@ Item = TypeVar("Item")
 Batch = TypeVar("Batch")
 
 
-class Estimates(NamedTuple):
-    """One entry for each row."""
+class Delays(NamedTuple):
+    """The transformer's answers, one for each row."""
 
     outlooks: list[list[float]]  # as `core.score.assess` takes them
     drawn: list[list[float]]  # each a `DelayOutput`
-    model_version: str
 
     @property
     def curve_risk(self) -> list[float]:
         return [outlook[0] for outlook in self.outlooks]
+
+
+class Estimates(NamedTuple):
+    """All from one model."""
+
+    delays: Delays
+    chances: list[float]  # of delinquency, one for each aging
+    ratings: list[list[int]]
+    usual: UsualDebts
+    model_version: str
+
+    def assess(self, user_id: str, aging: Aging, aging_index: int, row_index: int) -> Assessment:
+        outlook, rating = self.delays.outlooks[row_index], self.ratings[aging_index]
+        return assess(
+            user_id,
+            aging,
+            outlook,
+            self.chances[aging_index],
+            rating,
+            self.usual,
+            self.model_version,
+        )
 
 
 def in_batches_by_length(
@@ -58,31 +78,27 @@ def in_batches_by_length(
     return answers
 
 
-def estimate(predictor: Predictor, rows: Sequence[DelayRow], reasons: bool = False) -> Estimates:
+def predict_delays(predictor: Predictor, rows: Sequence[DelayRow]) -> Delays:
     if not rows:
-        return Estimates([], [], predictor.model_version)
+        return Delays([], [])
 
-    def predict(batches: Sequence[DelayInputs]) -> list[Floats]:
-        supposed = [counterfactuals_of(batch) for batch in batches] if reasons else []
-        asked = [each.inputs for each in supposed if len(each.inputs.tokens)]
-        answers = iter(predict_merging_small(predictor, [*batches, *asked]))
-        tables = [_summary(next(answers), reasons) for _ in batches]
-        for table, (inputs, history_rows, overdue_rows) in zip(tables, supposed, strict=False):
-            if len(inputs.tokens):
-                risks = (
-                    next(answers)[:, :, DelayOutput.MEAN_DAYS]
-                    @ counterfactuals.WEIGHTS
-                    / MAX_DELAY_DAYS
-                )
-                table[history_rows, -2] = risks[: len(history_rows)]
-                table[overdue_rows, -1] = risks[len(history_rows) :]
-        return tables
+    def predict(batches: Sequence[Inputs]) -> list[Floats]:
+        return list(map(_summary, predictor.predict(batches)))
 
     lengths = [len(tokens) for tokens, _ in rows]
     table = in_batches_by_length(rows, lengths, stack_delay_rows, predict)
     rounded = table.astype(np.float64).round(DECIMALS)
-    drawn, outlooks = rounded[:, : len(DelayOutput)], rounded[:, len(DelayOutput) :]
-    return Estimates(outlooks.tolist(), drawn.tolist(), predictor.model_version)
+    return Delays(rounded[:, len(DelayOutput) :].tolist(), rounded[:, : len(DelayOutput)].tolist())
+
+
+def estimate(
+    predictor: DelayPredictor, rows: Sequence[DelayRow], agings: Sequence[Aging], reasons: bool
+) -> Estimates:
+    delays = predict_delays(predictor, rows)  # first, since the model may change as it begins
+    scorecard = predictor.scorecard
+    chances, ratings = rate(scorecard, agings, reasons)
+    rounded = chances.round(DECIMALS).tolist()
+    return Estimates(delays, rounded, ratings.tolist(), scorecard.usual, predictor.model_version)
 
 
 def forecast_of(delay: Sequence[float], model_version: str) -> Forecast:
@@ -90,18 +106,15 @@ def forecast_of(delay: Sequence[float], model_version: str) -> Forecast:
     return Forecast(mean_days, mean_log, median_days, p_late_5, p_late_30, model_version)
 
 
-def _summary(delays: Floats, reasons: bool) -> Floats:
+def _summary(delays: Floats) -> Floats:
     """For each row, the drawn transaction's outputs and then the user's outlook."""
     curve_risk = delays[:, :USUAL, DelayOutput.MEAN_DAYS] @ CURVE_WEIGHTS / MAX_DELAY_DAYS
-    causes = np.full((len(delays), 2 * reasons), NO_SUCH_CAUSE)
-    return np.column_stack(
-        [delays[:, DRAWN], curve_risk, delays[:, USUAL, DelayOutput.P_LATE_30], causes]
-    )
+    return np.column_stack([delays[:, DRAWN], curve_risk, delays[:, USUAL, DelayOutput.P_LATE_30]])
 
 
 def assess_profiles(
     profiles: Sequence[tuple[str, CreditProfile]],
-    predictor: Predictor,
+    predictor: DelayPredictor,
     day: int,
     priors: Priors | None = None,
     reasons: bool = True,
@@ -112,8 +125,8 @@ def assess_profiles(
         delay_row(profile, each.now_local_us)
         for (_, profile), each in zip(profiles, agings, strict=True)
     ]
-    outlooks, _, model_version = estimate(predictor, rows, reasons)
+    said = estimate(predictor, rows, agings, reasons)
     return [
-        assess(user_id, agings[index], outlooks[index], model_version)
+        said.assess(user_id, agings[index], index, index)
         for index, (user_id, _) in enumerate(profiles)
     ]

@@ -7,6 +7,7 @@ from duecast.core.forecasts import Forecast
 from duecast.core.tokenizer import DelayRow
 from duecast.engine.outputs import OutputRecord, OutputTopic
 from duecast.models.kind import Floats, Inputs
+from duecast.models.score.scorecard import Scorecard
 
 
 class Predictor(Protocol):
@@ -15,6 +16,12 @@ class Predictor(Protocol):
 
     def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
         """One answer for each batch, all from one model."""
+
+
+class DelayPredictor(Predictor, Protocol):
+    @property
+    def scorecard(self) -> Scorecard:
+        """Of the model that `model_version` names."""
 
 
 class Shadow(Protocol):

@@ -23,6 +23,7 @@ class Step(Struct, gc=False):
     aging: Aging
     outcomes: list[Outcome]
     hold_overdue: bool
+    index: int  # among the steps
     row_index: int
     drawn: Debt | None = None
     drawn_row_index: int = 0
@@ -34,3 +35,4 @@ class Applied(Struct):
     steps: list[Step] = []
     delay_rows: list[DelayRow] = []
     fraud_rows: list[FraudRow] = []  # one for each transaction, while a fraud model is in use
+    open_debts: int = 0  # over all the steps, each of which holds a copy of its user's lots

@@ -8,7 +8,8 @@ import polars as pl
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.evaluation.baselines import TREES
 from duecast.evaluation.debts import judged_at
-from duecast.evaluation.measures import Draws, Sample, calibration, share
+from duecast.evaluation.measures import calibration, share
+from duecast.evaluation.resampling import Draws, Sample
 
 RATE_DAYS = (5, 7, 10, 14, 30, 60)
 # Models give a chance at 5 and 30 days. At the other two, the nearer one ranks transactions.

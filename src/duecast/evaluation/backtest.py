@@ -13,10 +13,11 @@ from duecast.config import Settings
 from duecast.core.calendar import Calendar, date_of
 from duecast.errors import DuecastError
 from duecast.evaluation.accuracy import Models, compare, error_window, late_rates
-from duecast.evaluation.baselines import predict_baselines
+from duecast.evaluation.baselines import PRODUCT, predict_baselines
 from duecast.evaluation.debts import KEY, debts_of, end_day_of, judged_at, with_outcomes
 from duecast.evaluation.features import history_features
 from duecast.evaluation.replay import drawn_rows, predict_rows, serve
+from duecast.evaluation.score_backtest import judge_delinquency
 from duecast.evaluation.scores import judge_scores
 from duecast.evaluation.warnings import judge_warnings
 from duecast.inference.local import LocalPredictor
@@ -26,7 +27,6 @@ from duecast.models.delay.train import train_model
 from duecast.models.training import tell
 
 FORMAT = 1
-PRODUCT = "duecast"
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Predictions(NamedTuple):
     models: Models  # the same transactions in the same order for each
     warnings: pl.DataFrame
     model_version: str
+    delinquency: dict[str, Any]
 
 
 def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions:
@@ -65,6 +66,11 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
     tell("Scoring the ledger")
     served = serve(ledger, partial(LocalPredictor, model_folder), cutoff_day, plan.settings)
 
+    tell("Judging the score")
+    delinquency = judge_delinquency(
+        ledger, debts, predictor.scorecard, cutoff_day, calendar, plan.seed
+    )
+
     debts = with_outcomes(debts).hstack(features.select("utilization", "overdue"))
     tested = debts.filter(pl.col("created") >= cutoff_day)
 
@@ -78,12 +84,12 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
         tell(f"Ablation: {name}")
         with TemporaryDirectory() as scratch:
             models[name] = aligned(predict_rows(rows, train(config, Path(scratch, "model"))))
-    return Predictions(debts, models, served.warnings, predictor.model_version)
+    return Predictions(debts, models, served.warnings, predictor.model_version, delinquency)
 
 
 def measure(predictions: Predictions, plan: Plan) -> dict[str, Any]:
     """The content of metrics.json."""
-    debts, models, warnings, model_version = predictions
+    debts, models, warnings, model_version, delinquency = predictions
     tested = models[PRODUCT]
     window = error_window(tested)
     judged = judged_at(tested, window)
@@ -112,6 +118,7 @@ def measure(predictions: Predictions, plan: Plan) -> dict[str, Any]:
         "late_rates": late_rates(tested),
         "models": compare(models, window, plan.seed),
         "score": judge_scores(tested, window, plan.seed),
+        "delinquency": delinquency,
         "warnings": {
             "thresholds": asdict(plan.settings.warnings),
             **judge_warnings(warnings, debts, plan.cutoff_day, plan.seed),

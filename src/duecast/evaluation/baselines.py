@@ -8,7 +8,7 @@ from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.evaluation.debts import as_known_on
 from duecast.evaluation.trees import best_constant, boosted
 
-AVERAGE, TREES = "moving-average", "boosted-trees"
+PRODUCT, AVERAGE, TREES = "duecast", "moving-average", "boosted-trees"
 
 _DELAY, _WATCHED = pl.col("delay"), pl.col("watched")
 # Chosen by due date, with the unpaid at their days late so far. Learning from the repaid alone

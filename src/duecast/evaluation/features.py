@@ -4,6 +4,7 @@ Each is a running total over a user's events, looked up at the moment of creatio
 """
 
 from collections.abc import Sequence
+from math import inf
 
 import polars as pl
 
@@ -21,6 +22,26 @@ _HELPERS = (
 
 def history_features(debts: pl.DataFrame) -> pl.DataFrame:
     """One row of numbers for each row of `debts`, which must be in order of creation."""
+    return _features(debts.with_columns(is_debt=True))
+
+
+def history_on(debts: pl.DataFrame, asked: pl.DataFrame) -> pl.DataFrame:
+    """For each `user_id` and `day` in order, as if the last debt were drawn again at its end."""
+    moments = asked.select("user_id", at=pl.col("day") + (1 - 1e-6))
+    again = moments.join_asof(
+        debts, left_on="at", right_on="created", by="user_id", check_sortedness=False
+    ).with_columns(
+        created="at",
+        due_day=_DUE - _NOW.floor() + pl.col("at").floor(),
+        settled=-inf,
+        is_debt=False,
+    )
+    both = pl.concat([debts.with_columns(is_debt=True), again.drop("at")])
+    both = both.sort("created", maintain_order=True)
+    return _features(both).filter(~both["is_debt"])
+
+
+def _features(debts: pl.DataFrame) -> pl.DataFrame:
     rows = debts.with_columns(
         user_id=pl.col("user_id").rank("dense"),
         log_delay=_SIGNED.clip(0, MAX_DELAY_DAYS).log1p(),
@@ -122,7 +143,7 @@ def _before(
     """Add each `running` figure as it stood after the last of `events` before the row."""
     totals = (
         events.lazy()
-        .filter(pl.col(time).is_finite())
+        .filter("is_debt", pl.col(time).is_finite())
         .sort(time, maintain_order=True)
         .select(*by, at=time, **{name: each.over(by) for name, each in running.items()})
         .collect()

@@ -10,10 +10,10 @@ import polars as pl
 from duecast.core.calendar import date_of
 from duecast.core.cohorts import HIGHEST_PRIOR, LOWEST_PRIOR, Cohort, Priors
 from duecast.core.debt import MAX_DELAY_DAYS
-from duecast.core.score import NEWCOMER_SCORE, risk_of, score_of
+from duecast.core.trust_scf import NEWCOMER_SCORE, risk_of, score_of
 from duecast.errors import DuecastError
 from duecast.evaluation.debts import as_known_on, end_day_of, judged_at, with_outcomes
-from duecast.evaluation.measures import Estimate, Sample
+from duecast.evaluation.resampling import Estimate, Sample
 from duecast.ledger.users import Users
 
 HORIZON_DAYS = 30  # each first transaction is watched this long, so that one default is no cohort

@@ -16,7 +16,7 @@ from duecast.core.events import Event
 from duecast.core.tokenizer import DelayRow
 from duecast.core.units import fractional_day, micros_of
 from duecast.engine.embedded import replay
-from duecast.engine.estimates import estimate
+from duecast.engine.estimates import predict_delays
 from duecast.engine.outputs import (
     EarlyWarning,
     OutputRecord,
@@ -24,7 +24,7 @@ from duecast.engine.outputs import (
     PredictedDelay,
     ScoreUpdate,
 )
-from duecast.engine.ports import Predictor
+from duecast.engine.ports import DelayPredictor, Predictor
 from duecast.evaluation.debts import KEY, debts_of, end_day_of
 from duecast.ledger.events import events_in_order
 from duecast.ledger.shards import map_shards
@@ -46,7 +46,7 @@ class Served(NamedTuple):
 
 
 def serve(
-    ledger: pl.DataFrame, load: Callable[[], Predictor], cutoff_day: int, settings: Settings
+    ledger: pl.DataFrame, load: Callable[[], DelayPredictor], cutoff_day: int, settings: Settings
 ) -> Served:
     last_day = end_day_of(debts_of(ledger, Calendar(settings.zone))) - 1
     serve_shard = partial(_serve_shard, load, cutoff_day, last_day, settings)
@@ -55,7 +55,7 @@ def serve(
 
 
 def _serve_shard(
-    load: Callable[[], Predictor],
+    load: Callable[[], DelayPredictor],
     cutoff_day: int,
     last_day: int,
     settings: Settings,
@@ -85,7 +85,7 @@ def drawn_rows(
 
 def predict_rows(rows: dict[tuple[str, str], DelayRow], predictor: Predictor) -> pl.DataFrame:
     """The predictions that a replay would give, without its scores and warnings."""
-    delays = estimate(predictor, list(rows.values())).drawn
+    delays = predict_delays(predictor, list(rows.values())).drawn
     table = [(*key, *each[: len(PREDICTED)]) for key, each in zip(rows, delays, strict=True)]
     return pl.DataFrame(table, pl.Schema(_PREDICTIONS), orient="row")
 

@@ -8,7 +8,8 @@ import polars as pl
 
 from duecast.evaluation.accuracy import RATE_DAYS
 from duecast.evaluation.debts import judged_at
-from duecast.evaluation.measures import Sample, decile
+from duecast.evaluation.measures import decile
+from duecast.evaluation.resampling import Sample
 
 SCORE_EDGES = tuple(range(0, 1001, 25))
 BUCKET_ENDS = (0, 5, 10, 30, 60, 90)  # the last day of each; one more bucket holds the rest

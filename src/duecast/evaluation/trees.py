@@ -3,7 +3,7 @@
 import lightgbm
 import numpy as np
 
-from duecast.evaluation.measures import Column
+from duecast.evaluation.resampling import Column
 
 SETTINGS = {
     "learning_rate": 0.04,

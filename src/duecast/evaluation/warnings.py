@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from duecast.evaluation.debts import end_day_of, judged_at
-from duecast.evaluation.measures import Sample
+from duecast.evaluation.resampling import Sample
 
 LATE_DAYS = 30
 ANY = "any"

@@ -3,9 +3,13 @@
 Each user moves between three conditions. A sound user pays about on time, a stretched one is late
 on large draws only, and a distressed one is late on all of them and may never pay. So a small draw
 repaid on time says little about a user who was late on large ones, and recent behaviour says most.
+
+Beside these ordinary payers are the punctual, for whom any slip is news; those who pay on one day
+of the week; the slow but certain; and those who build a record, draw heavily and vanish.
 """
 
 from datetime import UTC, date, datetime, time, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,6 +29,20 @@ _CONDITION_DAYS = 240  # mean time until a user's condition is drawn again
 _TERMS_DAYS = (14, 30, 45, 60, 90)
 _TERMS_SHARES = (0.15, 0.5, 0.12, 0.18, 0.05)
 _DAY_SECONDS = 86_400
+_PUNCTUAL, _PAYMENT_RUN, _SLOW_BUT_CERTAIN, _BUST_OUT = range(4)
+_KIND_SHARES = (0.3, 0.1, 0.1, 0.03, 0.47)  # the last are the ordinary
+
+
+class _Debts(NamedTuple):
+    """One entry for each transaction. Times are in days from the book's start."""
+
+    user: Ints
+    created: Floats
+    due: Floats | Ints
+    condition: Ints
+    settled: Floats
+    never_repaid: NDArray[np.bool_]
+    utilization: Floats
 
 
 def simulate_book(
@@ -58,11 +76,13 @@ def simulate_book(
     shifted = created >= (days if shift is None else (shift - start).days)
     strain = _strain(rng, user, condition, np.where(shifted, 0.8 - utilization, utilization))
     delay = _delays(rng, user, strain, terms)
-    delay += np.where(shifted & (terms > 30), rng.gamma(6, 4, len(user)), 0)
     never_repaid = rng.random(len(user)) < strain * np.where(condition == _DISTRESSED, 0.12, 0.01)
 
     due = np.floor(created) + terms
     settled = _business_time(rng, np.maximum(due + np.round(delay), np.ceil(created)), start, 0.9)
+    ordinary = _Debts(user, created, due, condition, settled, never_repaid, utilization)
+    *_, settled, never_repaid, utilization = _other_payers(rng, ordinary, start.weekday())
+    settled += np.where(shifted & (terms > 30), rng.gamma(6, 4, len(user)).round(), 0)
     settled[never_repaid | (settled >= days)] = np.nan
     # Most users are cut off, or stop by themselves, soon after a debt that they never repay.
     last_day = np.full(users, np.inf)
@@ -159,6 +179,28 @@ def _delays(rng: np.random.Generator, user: Ints, strain: Floats, terms: Ints) -
     is_late = rng.random(count) < np.clip(1.1 * strain, 0.015, 0.95)
     delay: Floats = np.where(is_late, late, np.choose(habit, [early, punctual, casual]))
     return delay
+
+
+def _other_payers(rng: np.random.Generator, ordinary: _Debts, first_weekday: int) -> _Debts:
+    user, created, due, condition, settled, never_repaid, utilization = ordinary
+    users, count = user[-1] + 1, len(user)
+    kind = rng.choice(len(_KIND_SHARES), users, p=_KIND_SHARES)[user]
+    punctual, payment_run = kind == _PUNCTUAL, kind == _PAYMENT_RUN
+    slow, bust_out = kind == _SLOW_BUT_CERTAIN, kind == _BUST_OUT
+
+    troubled = (condition == _DISTRESSED) & (rng.random(users) < 0.3)[user]
+    keeps_time = (punctual & ~troubled & (rng.random(count) > 0.03)) | bust_out
+    day = np.where(keeps_time, due, np.floor(settled))
+    run_weekday = rng.integers(5, size=users)[user]
+    day = np.where(payment_run, day + (run_weekday - day - first_weekday) % 7, day)
+    usual_delay = np.exp(rng.uniform(np.log(6), np.log(70), users))[user]
+    day = np.where(slow, due + np.round(usual_delay * rng.lognormal(0, 0.15, count)), day)
+    vanishes = bust_out & (created > rng.uniform(0.4, 1, users)[user] * created.max())
+    return ordinary._replace(
+        settled=day + settled % 1,
+        never_repaid=(never_repaid & ~keeps_time & ~slow) | vanishes,
+        utilization=np.where(vanishes, rng.uniform(0.7, 1, count), utilization),
+    )
 
 
 def _latest(flags: NDArray[np.bool_]) -> Ints:

@@ -63,8 +63,7 @@ def with_attributes(
 ) -> Iterator[tuple[str, CreditProfile]]:
     """As if each user's transactions had carried them."""
     for user_id, profile in profiles:
-        if not profile.history.count:
-            profile.attributes = users.get(user_id)
+        profile.attributes = users.get(user_id)
         yield user_id, profile
 
 

@@ -7,7 +7,8 @@ import polars as pl
 from msgspec import Struct
 
 from duecast.evaluation.debts import judged_at
-from duecast.evaluation.measures import Draws, Estimate, Sample
+from duecast.evaluation.resampling import Draws, Estimate, Sample
+from duecast.lifecycle.score_check import ScoreComparison
 
 LATE_DAYS = (5, 30)
 FEWEST_JUDGED = 200
@@ -37,6 +38,7 @@ class Comparison(Struct):
     challenger_errors: dict[str, Estimate]
     incumbent_errors: dict[str, Estimate]
     differences: dict[str, Estimate]
+    score: ScoreComparison | None
 
 
 def measures(debts: pl.DataFrame) -> dict[str, Draws]:
@@ -62,7 +64,11 @@ def judged_counts(debts: pl.DataFrame) -> dict[int, int]:
 
 
 def compare_models(
-    challenger: str, incumbent: str, challenger_rows: pl.DataFrame, incumbent_rows: pl.DataFrame
+    challenger: str,
+    incumbent: str,
+    challenger_rows: pl.DataFrame,
+    incumbent_rows: pl.DataFrame,
+    score: ScoreComparison | None,
 ) -> Comparison:
     """The two tables hold the same transactions, each with one model's predictions."""
     ours, theirs = measures(challenger_rows), measures(incumbent_rows)
@@ -74,6 +80,8 @@ def compare_models(
         if each.low is not None and each.high is not None and enough(name, judged)
     ]
     better, worse = any(high < 0 for _, high in intervals), any(low > 0 for low, _ in intervals)
+    if score:
+        better, worse = better or score.better, worse or score.worse
     finding: Finding = "no_difference" if intervals else "too_few"
     if better or worse:
         finding = "mixed" if better and worse else "better" if better else "worse"
@@ -86,6 +94,7 @@ def compare_models(
         {name: ours[name].estimate() for name in ERRORS},
         {name: theirs[name].estimate() for name in ERRORS},
         differences,
+        score,
     )
 
 

@@ -10,6 +10,6 @@ from duecast.streams.reader import read_records
 
 def known_now(settings: Settings, store: CassandraStore) -> KnownOutcomes:
     store.check_zone()
-    clock_day = min(store.clock_days().values(), default=0)
+    clock_day = store.slowest_day()
     outcomes = read_records(settings, OUTCOMES, drain=True)
     return gather(store, outcomes, Calendar(settings.zone), clock_day)

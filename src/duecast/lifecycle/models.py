@@ -7,22 +7,25 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from duecast.config import Settings
+from duecast.core.calendar import Calendar
 from duecast.deploy.stack import Stack, default_home
 from duecast.errors import DuecastError, UnavailableError
 from duecast.inference.pointer import REREAD_SECONDS, Pointer, promoted_info, read_pointer
-from duecast.inference.repository import LAYOUT_PARAMETER, Backend, add_to_repository
+from duecast.inference.repository import Backend, add_to_repository
 from duecast.inference.triton import TritonClient, TritonPredictor
 from duecast.lifecycle.lease import lease
+from duecast.lifecycle.score_check import SCORE_MEASURES, compare_scores, sample_book
 from duecast.models.delay.info import DELAY
 from duecast.models.folder import read_info
 from duecast.models.fraud.info import FRAUD
-from duecast.models.kind import ModelInfo, ModelKind
+from duecast.models.kind import LAYOUT_PARAMETER, ModelInfo, ModelKind
 from duecast.models.kinds import KINDS, kind_of
 from duecast.state.cassandra import CassandraStore
 
@@ -60,14 +63,17 @@ class Models:
             listed.append(Listed(fraud.serving, "fraud", FRAUD.triton_name(fraud.serving) in ready))
         return listed
 
-    def promote(self, model: str) -> Pointer | None:
-        """`model` is a model folder, or a version in Triton's repository."""
+    def promote(self, model: str, force: bool = False) -> Pointer | None:
+        """`model` is a model folder, or a version in Triton's repository.
+
+        Without `force`, one whose score is worse than the serving model's is refused.
+        """
         kind, version, folder = self._find(model)
 
         def promoted(now: Pointer | None) -> Pointer:
             return now.promoted(version) if now else Pointer(version)
 
-        return self._change(kind, promoted, version, folder)
+        return self._change(kind, promoted, version, folder, kind is DELAY and not force)
 
     def shadow(self, model: str | None) -> Pointer | None:
         kind, version, folder = self._find(model) if model else (DELAY, None, None)
@@ -100,7 +106,12 @@ class Models:
         return self._change(kind, back)
 
     def _change(
-        self, kind: Kind, change: Change, version: str | None = None, folder: Path | None = None
+        self,
+        kind: Kind,
+        change: Change,
+        version: str | None = None,
+        folder: Path | None = None,
+        contested: bool = False,
     ) -> Pointer | None:
         """`version` is the model that the change brings into use."""
         with lease(self.store):
@@ -109,7 +120,9 @@ class Models:
             if before and not stored:  # or workers could not tell it from the model loaded next
                 stored = self._store_pointer(kind, before, stored)
             if version:
-                self._make_ready(kind, version, folder)
+                self._make_ready(
+                    kind, version, folder, before.serving if contested and before else None
+                )
             self._store_pointer(kind, after, stored)
             dropped = (before.versions if before else set()) - (after.versions if after else set())
             if before and before.serving in dropped:
@@ -142,7 +155,9 @@ class Models:
                 return kind, model, None
         raise DuecastError(f"{model} is neither a model folder nor a version that Triton has")
 
-    def _make_ready(self, kind: Kind, version: str, folder: Path | None) -> None:
+    def _make_ready(
+        self, kind: Kind, version: str, folder: Path | None, incumbent: str | None = None
+    ) -> None:
         """Load the model and try it, or refuse it and leave all as it was."""
         name = kind.triton_name(version)
         info = read_info(folder, kind) if folder else promoted_info(self.store, kind, version)
@@ -152,6 +167,8 @@ class Models:
             if not was_loaded:
                 self.triton.load(name)
             self._try(kind, version, info)
+            if incumbent and incumbent != version:
+                self._contest(version, incumbent)
         except DuecastError as error:
             if placed:
                 shutil.rmtree(placed)  # or Triton's next start would trip over it
@@ -167,6 +184,22 @@ class Models:
         if parameters.get(LAYOUT_PARAMETER, kind.layout_digest) != kind.layout_digest:
             raise DuecastError("it takes other inputs than this version of duecast gives")
         kind.try_out(TritonPredictor(self.triton, version, kind).predict, info)
+
+    def _contest(self, version: str, incumbent: str) -> None:
+        if DELAY.triton_name(incumbent) not in self.triton.ready_models():
+            return  # any score is better than none
+        calendar = Calendar(ZoneInfo(self.store.fact("zone") or "UTC"))
+        cases = sample_book(self.store, calendar, self.store.slowest_day()).newest_answered()
+        scorecards = (TritonPredictor(self.triton, each).scorecard for each in (version, incumbent))
+        if (found := compare_scores(cases, *scorecards)).worse:
+            gini, brier = (
+                f"{found.challenger[name].value:.3f} against {found.incumbent[name].value:.3f}"
+                for name in SCORE_MEASURES
+            )
+            raise DuecastError(
+                f"on the stored accounts its score is worse than the serving one: Gini {gini}, "
+                f"Brier score {brier}; --force promotes it anyway"
+            )
 
     def _place(self, folder: Path, name: str) -> Path | None:
         """Returns its folder in the repository, if that is new."""

@@ -1,14 +1,14 @@
 """Live error, calibration and drift: each model's recent period against the one before it."""
 
+from collections.abc import Mapping
 from datetime import date
 from typing import Literal
 
-import numpy as np
 import polars as pl
 from msgspec import Struct
 
 from duecast.core.calendar import date_of
-from duecast.evaluation.measures import Column, Estimate
+from duecast.evaluation.resampling import Estimate
 from duecast.lifecycle.comparison import (
     ERRORS,
     FEWEST_JUDGED,
@@ -20,8 +20,11 @@ from duecast.lifecycle.comparison import (
     measures,
 )
 from duecast.lifecycle.outcomes import KnownOutcomes
+from duecast.lifecycle.psi import PSI_LIMIT, psi
+from duecast.lifecycle.score_check import StoredBook, compare_scores
+from duecast.lifecycle.score_drift import ScoreHealth, score_health
+from duecast.models.score.scorecard import Scorecard
 
-PSI_BINS, PSI_LIMIT = 10, 0.25
 GAP_LIMIT = 0.02  # between the predicted and the observed share of late transactions
 
 Role = Literal["serving", "shadow"]
@@ -57,12 +60,21 @@ class Health(Struct):
     until: date
     models: list[ModelHealth]
     shadows: list[Comparison]
+    score: ScoreHealth | None  # of the serving model
 
 
 def monitor(
-    known: KnownOutcomes, serving: str | None, recent_days: int, reference_days: int
+    known: KnownOutcomes,
+    book: StoredBook,
+    scorecards: Mapping[str, Scorecard],
+    serving: str | None,
+    recent_days: int,
+    reference_days: int,
 ) -> Health:
-    """With no `serving` version, the model that made the newest prediction counts as serving."""
+    """With no `serving` version, the model that made the newest prediction counts as serving.
+
+    `scorecards` has those of the models that Triton serves, by version.
+    """
     recent_from = known.end_day - recent_days
     reference_from = recent_from - reference_days
     debts = known.debts.filter(pl.col("due_day") >= reference_from)
@@ -71,41 +83,27 @@ def monitor(
         for role, (column, predictions) in _COLUMNS.items()
         for (version,), rows in _by(debts, column)
     ]
-    shadows = [
-        compare_models(shadow, beside, rows.unnest("shadow_delay"), rows.unnest("predicted_delay"))
-        for (shadow, beside), rows in _by(debts, "shadow_version", "model_version")
-    ]
+    shadows = []
+    for (shadow, beside), rows in _by(debts, "shadow_version", "model_version"):
+        both = [scorecards[version] for version in (shadow, beside) if version in scorecards]
+        scores = compare_scores(book.newest_answered(), *both) if len(both) == 2 else None
+        delays = rows.unnest("shadow_delay"), rows.unnest("predicted_delay")
+        shadows.append(compare_models(shadow, beside, *delays, scores))
     serving = serving or debts.select(_NEWEST_MODEL).item()
     own = [each for each in models if each.model_version == serving and each.status != "too_few"]
-    drift = any(each.status == "drift" for each in own)
-    if drift:
-        findings = next(each.findings for each in own if each.findings)
+    score = score_health(book, scorecards[serving], recent_days) if serving in scorecards else None
+    findings = next((each.findings for each in own if each.findings), [])
+    findings = [*findings, *(score.findings if score else ())]
+    if drift := bool(findings):
         verdict = f"Model {serving} has drifted. {' '.join(findings)}"
     elif own:
         verdict = f"Model {serving} shows no drift."
     else:
         verdict = "Too few of the serving model's predictions have come due to tell of drift."
     days = map(date_of, (reference_from, recent_from, known.end_day))
-    return Health(drift, verdict, serving, next(days), next(days), next(days), models, shadows)
-
-
-def psi(reference: Column, recent: Column) -> float:
-    """The population stability index, over the reference's deciles."""
-    edges = np.unique(np.quantile(reference, np.arange(1, PSI_BINS) / PSI_BINS))
-    # A value that fills a decile gets a bin to itself, so that a move to either side shows.
-    edges = np.union1d(edges, np.nextafter(edges, np.inf)[_is_common(edges, reference)])
-
-    def shares(values: Column) -> Column:
-        bins = np.searchsorted(edges, values, "right")
-        counts = np.bincount(bins, minlength=len(edges) + 1) + 0.5  # keeps an empty bin finite
-        return np.asarray(counts / counts.sum())
-
-    before, now = shares(reference), shares(recent)
-    return float(((now - before) * np.log(now / before)).sum())
-
-
-def _is_common(edges: Column, values: Column) -> Column:
-    return np.array([(values == edge).mean() >= 1 / PSI_BINS for edge in edges])
+    return Health(
+        drift, verdict, serving, next(days), next(days), next(days), models, shadows, score
+    )
 
 
 def _by(debts: pl.DataFrame, *columns: str) -> list[tuple[tuple[str, ...], pl.DataFrame]]:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from duecast.core.calendar import Calendar, date_of
 from duecast.core.events import Event
-from duecast.engine.ports import Predictor
+from duecast.engine.ports import DelayPredictor, Predictor
 from duecast.errors import DuecastError
 from duecast.evaluation.debts import KEY, judged_at
 from duecast.evaluation.measures import calibration
@@ -18,10 +18,12 @@ from duecast.evaluation.replay import drawn_rows, predict_rows
 from duecast.inference.local import LocalPredictor
 from duecast.lifecycle.comparison import LATE_DAYS, Comparison, compare_models
 from duecast.lifecycle.outcomes import PREDICTED, KnownOutcomes
+from duecast.lifecycle.score_check import compare_scores, sample_book
 from duecast.models.delay.config import ModelConfig
 from duecast.models.delay.info import TrainingRecord
 from duecast.models.delay.train import train_model
 from duecast.models.folder import TRAINING_FILE, read_json
+from duecast.models.score.cases import answered_days
 from duecast.state.accounts import account_from, full_history
 from duecast.state.store import Store
 
@@ -51,7 +53,7 @@ def histories(store: Store, user_ids: Sequence[str], calendar: Calendar) -> Iter
 def retrain(
     store: Store,
     known: KnownOutcomes,
-    serving: Predictor,
+    serving: DelayPredictor,
     calendar: Calendar,
     cutoff_day: int,
     out: Path,
@@ -80,14 +82,20 @@ def retrain(
         return tested.join(pl.concat(parts or [none]), KEY)
 
     theirs = with_predictions(serving)  # first, so that an outage costs no training
+    serving_scorecard = serving.scorecard
     events = histories(store, known.user_ids, calendar)
     info = train_model(events, calendar.start(cutoff_day), calendar, out, config, seed)
-    ours = with_predictions(LocalPredictor(out))
+    candidate = LocalPredictor(out)
+    ours = with_predictions(candidate)
+    cases = sample_book(store, calendar, known.end_day).cases(
+        answered_days(cutoff_day - 1, known.end_day)
+    )
+    scores = compare_scores(cases, candidate.scorecard, serving_scorecard)
     # A worker may have saved, or an operator erased, a user between the two.
     ours, theirs = ours.join(theirs, KEY, "semi"), theirs.join(ours, KEY, "semi")
     return Card(
         1,
-        compare_models(info.model_version, serving.model_version, ours, theirs),
+        compare_models(info.model_version, serving.model_version, ours, theirs, scores),
         read_json(out, TRAINING_FILE, TrainingRecord),
         date_of(cutoff_day),
         date_of(known.end_day - 1),

@@ -14,7 +14,7 @@ from duecast.models.kind import Info, ModelKind
 
 Content = TypeVar("Content")
 
-FORMAT = 1
+FORMAT = 2
 SCRIPT_FILE, WEIGHTS_FILE = "model.pt", "weights.safetensors"
 CONFIG_FILE, TRAINING_FILE = "config.json", "training.json"
 FILES = (SCRIPT_FILE, WEIGHTS_FILE, CONFIG_FILE, TRAINING_FILE)

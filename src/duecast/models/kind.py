@@ -14,6 +14,8 @@ from duecast.errors import DuecastError
 Floats = NDArray[np.float32]
 Inputs = Sequence[NDArray[Any]]  # one batch, in the order of the kind's `input_names`
 Layout = dict[str, int | list[str]]  # the columns and sizes that a model was trained on
+# Triton reports a model's parameters, so a model can be used without access to its files.
+LAYOUT_PARAMETER, SCORECARD_PARAMETER = "duecast_layout", "duecast_scorecard"
 
 
 class ModelInfo(msgspec.Struct):

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duecast.core.account import Account
-from duecast.core.aging import aging_of
+from duecast.core.aging import Aging, aging_of
 from duecast.core.calendar import Calendar, date_of
 from duecast.core.cohorts import Priors
 from duecast.core.profile import CreditProfile, pack_profile, unpack_profile
-from duecast.core.score import Assessment, assess
+from duecast.core.score import Assessment
 from duecast.core.tokenizer import DelayRow, delay_row
 from duecast.core.tokens import DelayOutput
 from duecast.core.units import micros_of
-from duecast.engine.estimates import Estimates, assess_profiles
+from duecast.engine.estimates import assess_profiles
 from duecast.engine.outputs import as_outputs
-from duecast.engine.ports import Predictor
+from duecast.engine.ports import DelayPredictor, Predictor
 from duecast.errors import DuecastError
 from duecast.models.delay.inputs import DelayInputs
 from duecast.models.kind import Floats
@@ -51,7 +51,7 @@ class AccountAsOf:
         return unpack_profile(pack_profile(self.account.profile))
 
     def assess(
-        self, profiles: Sequence[CreditProfile], predictor: Predictor, reasons: bool = True
+        self, profiles: Sequence[CreditProfile], predictor: DelayPredictor, reasons: bool = True
     ) -> list[Assessment]:
         named = [(self.account.user_id, profile) for profile in profiles]
         return assess_profiles(named, predictor, self.day, self.priors, reasons)
@@ -64,7 +64,8 @@ class Question(NamedTuple):
     """What is needed of the model, so that many questions can share one call."""
 
     rows: list[DelayRow]
-    answer: Callable[[Estimates], Any]
+    agings: list[Aging]  # one for each row
+    answer: Callable[[list[Assessment], list[list[float]]], Any]  # of each row, and its draw
 
 
 def account_as_of(
@@ -94,10 +95,8 @@ def current_score(as_of: AccountAsOf) -> Question:
     account = as_of.account
     aging = aging_of(account.profile, as_of.day, as_of.priors)
 
-    def answer(said: Estimates) -> Score:
-        return as_of.score(assess(account.user_id, aging, said.outlooks[0], said.model_version))
-
-    return Question([delay_row(account.profile, aging.now_local_us)], answer)
+    row = delay_row(account.profile, aging.now_local_us)
+    return Question([row], [aging], lambda assessments, _: as_of.score(assessments[0]))
 
 
 def predict_one(predictor: Predictor, inputs: DelayInputs) -> Floats:

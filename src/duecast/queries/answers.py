@@ -38,6 +38,11 @@ class Score(Dated):
 
     user_id: str
     score: int
+    """500 is even odds against delinquency, and 50 points double them."""
+    p_delinquent: float
+    """The chance that a material amount passes 30 days past due within 90 days; 1 while one is."""
+    trust_scf_score: int
+    """The paper's score, from the two risks."""
     potential_risk: float
     actual_risk: float
     p_late_30: float

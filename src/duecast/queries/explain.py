@@ -13,7 +13,7 @@ from duecast.core.events import Event, RepaymentSettled
 from duecast.core.profile import CreditProfile
 from duecast.core.tokenizer import delay_row
 from duecast.core.units import decimal_of, time_of
-from duecast.engine.ports import Predictor
+from duecast.engine.ports import DelayPredictor
 from duecast.models.delay.inputs import stack_delay_rows
 from duecast.queries.account_as_of import AccountAsOf, delay_of, predict_one
 from duecast.queries.answers import (
@@ -36,7 +36,7 @@ PROFILES_AT_ONCE = 32
 
 
 def explain(
-    as_of: AccountAsOf, store: Store, predictor: Predictor, open_limit: int = OPEN_PER_PAGE
+    as_of: AccountAsOf, store: Store, predictor: DelayPredictor, open_limit: int = OPEN_PER_PAGE
 ) -> Explanation:
     profile = as_of.account.profile
     current = open_transactions(as_of, predictor, limit=open_limit)
@@ -65,7 +65,7 @@ def explain(
 
 
 def open_transactions(
-    as_of: AccountAsOf, predictor: Predictor, offset: int = 0, limit: int = OPEN_PER_PAGE
+    as_of: AccountAsOf, predictor: DelayPredictor, offset: int = 0, limit: int = OPEN_PER_PAGE
 ) -> OpenTransactions:
     profile = as_of.account.profile
     page = _most_pressing(profile, as_of.day)[offset : offset + limit]

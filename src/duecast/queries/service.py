@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from duecast.config import Settings, load_settings
 from duecast.core.calendar import Calendar
 from duecast.core.cohorts import Priors
-from duecast.engine.estimates import Estimates, estimate
-from duecast.engine.ports import Predictor
+from duecast.engine.estimates import estimate
+from duecast.engine.ports import DelayPredictor
 from duecast.errors import DuecastError, UnavailableError
 from duecast.models.kind import Floats, Inputs
+from duecast.models.score.scorecard import Scorecard
 from duecast.queries import explain
 from duecast.queries.account_as_of import AccountAsOf, Question, account_as_of, current_score
 from duecast.queries.answers import Draw, Explanation, OpenTransactions, Score, WhatIf
@@ -27,7 +28,7 @@ class Queries:
     def __init__(
         self,
         store: ClockedStore,
-        predictor: Predictor,
+        predictor: DelayPredictor,
         calendar: Calendar,
         priors: Priors | None = None,
     ) -> None:
@@ -65,23 +66,24 @@ class Queries:
         return self._ask(lambda model: self._answer_with(model, asked, stored))
 
     def _answer_with(
-        self, model: Predictor, asked: list[str | Draw], stored: dict[str, bytes]
+        self, model: DelayPredictor, asked: list[str | Draw], stored: dict[str, bytes]
     ) -> list[Any]:
         questions = [self._question(each, stored.get(_user_of(each)), model) for each in asked]
-        rows = [row for each in questions if isinstance(each, Question) for row in each.rows]
-        if not rows:
+        sound = [each for each in questions if isinstance(each, Question)]
+        if not sound:
             return questions
-        outlooks, drawn, version = estimate(model, rows, reasons=True)
-        answers, end = list[Any](questions), 0
+        rows = [row for each in sound for row in each.rows]
+        agings = [aging for each in sound for aging in each.agings]
+        said, answers, end = estimate(model, rows, agings, reasons=True), list[Any](questions), 0
         for index, each in enumerate(questions):
             if isinstance(each, Question):
-                start, end = end, end + len(each.rows)
-                own = Estimates(outlooks[start:end], drawn[start:end], version)
-                answers[index] = each.answer(own)
+                start, end, user_id = end, end + len(each.rows), _user_of(asked[index])
+                assessments = [said.assess(user_id, agings[i], i, i) for i in range(start, end)]
+                answers[index] = each.answer(assessments, said.delays.drawn[start:end])
         return answers
 
     def _question(
-        self, asked: str | Draw, stored: bytes | None, model: Predictor
+        self, asked: str | Draw, stored: bytes | None, model: DelayPredictor
     ) -> Question | DuecastError:
         may_be_new = isinstance(asked, Draw)
         try:
@@ -98,7 +100,7 @@ class Queries:
             raise answer
         return answer
 
-    def _ask(self, question: Callable[[Predictor], Answer]) -> Answer:
+    def _ask(self, question: Callable[[DelayPredictor], Answer]) -> Answer:
         """An answer takes several predictions. If a promotion falls between them, start again."""
         with suppress(_ModelChangedError):
             return question(_OneModel(self._predictor))
@@ -114,8 +116,12 @@ class _ModelChangedError(UnavailableError):
 
 
 class _OneModel:
-    def __init__(self, predictor: Predictor) -> None:
+    def __init__(self, predictor: DelayPredictor) -> None:
         self._predictor, self.model_version = predictor, ""
+
+    @property
+    def scorecard(self) -> Scorecard:
+        return self._predictor.scorecard
 
     def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
         delays = self._predictor.predict(batches)

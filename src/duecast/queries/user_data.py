@@ -23,12 +23,13 @@ def export_user(store: Store, user_id: str, calendar: Calendar) -> dict[str, Any
     events, forecasts = full_history(store, account)
     aging = aging_of(account.profile, record.day)
     open_e4 = {aging.currency: aging.open_e4, **aging.other_open_e4}
+    by_age = "overdue" if aging.days_past_due else "current"
     records = list(map(record_of, events))
     return {
         "user_id": user_id,
         "as_of": date_of(record.day),
         "sequence": account.sequence,
-        "status": aging.status,
+        "status": record.status or ("default" if aging.any_default else by_age),
         "days_past_due": aging.days_past_due,
         "open_amounts": {currency: decimal_of(e4) for currency, e4 in open_e4.items()},
         "recent_high_scores": [

@@ -13,11 +13,10 @@ from duecast.core.account import Account
 from duecast.core.aging import aging_of
 from duecast.core.events import TransactionCreated
 from duecast.core.profile import Exposure
-from duecast.core.score import assess
+from duecast.core.score import Assessment
 from duecast.core.tokenizer import DelayRow, delay_row
 from duecast.core.tokens import Candidate, DelayOutput
 from duecast.core.units import ONE_E4, decimal_of, decimal_or_none, time_of
-from duecast.engine.estimates import Estimates
 from duecast.engine.ports import Predictor
 from duecast.models.delay.inputs import DRAWN, stack_delay_rows
 from duecast.queries.account_as_of import AccountAsOf, Question, delay_of, predict_one
@@ -54,9 +53,8 @@ def what_if(as_of: AccountAsOf, draw: Draw, predictor: Predictor) -> Question:
         delay_row(profile, debt.created_local_us, debt),
     ]
 
-    def answer(said: Estimates) -> WhatIf:
-        outlooks, drawn, version = said
-        before, after = (assess(account.user_id, agings[i], outlooks[i], version) for i in (0, 1))
+    def answer(assessments: list[Assessment], drawn: list[list[float]]) -> WhatIf:
+        before, after = assessments
         return WhatIf(
             **as_of.dated,
             user_id=account.user_id,
@@ -73,7 +71,7 @@ def what_if(as_of: AccountAsOf, draw: Draw, predictor: Predictor) -> Question:
             model_version=after.model_version,
         )
 
-    return Question(rows, answer)
+    return Question(rows, agings, answer)
 
 
 def largest_under(chance: Callable[[Doubles], Doubles], bound: float, ceiling: Decimal) -> Decimal:

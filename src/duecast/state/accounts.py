@@ -5,6 +5,7 @@ from operator import attrgetter
 from msgspec import DecodeError
 
 from duecast.core.account import Account, AccountRecord, fold_of
+from duecast.core.aging import aging_of
 from duecast.core.archive import Archive, Chunk
 from duecast.core.calendar import Calendar
 from duecast.core.events import Event
@@ -20,8 +21,15 @@ def account_from(store: Store, user_id: str, stored: bytes | None, calendar: Cal
         return Account(user_id, calendar)
     try:
         record, fold = decode_account(stored)
-        fold = fold or fold_of(record, _archive(store, user_id, record, {}), user_id, calendar)
-        return Account(user_id, calendar, record, fold)
+        if fold:
+            return Account(user_id, calendar, record, fold)
+        fold = fold_of(record, _archive(store, user_id, record, {}), user_id, calendar)
+        account = Account(user_id, calendar, record, fold)
+        # Today's rules may want the user scored sooner than those that stored the account.
+        wake_days = record.wake_day, aging_of(account.profile, record.day).wake_day
+        if record.event_count:
+            record.wake_day = min(filter(None, wake_days), default=0)
+        return account
     except DecodeError as error:
         raise DuecastError(
             f"the account of user {user_id!r} is damaged, or a newer duecast stored it: {error}"

@@ -164,6 +164,10 @@ class CassandraStore:
         """By partition."""
         return dict(self.query("SELECT part, day FROM clocks"))
 
+    def slowest_day(self) -> int:
+        """Of the partitions' clocks, or 0."""
+        return min(self.clock_days().values(), default=0)
+
     def check_zone(self) -> None:
         """For readers, who store no fact."""
         if (zone := self.fact("zone")) not in (None, self._settings.zone.key):

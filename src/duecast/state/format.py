@@ -12,7 +12,7 @@ from duecast.errors import DuecastError
 from duecast.state import format1
 
 ACCOUNT_FORMAT = 2
-FOLD_VERSION = 1
+FOLD_VERSION = 2
 
 _HEADER = bytes([ACCOUNT_FORMAT])
 _encode = msgpack.Encoder().encode

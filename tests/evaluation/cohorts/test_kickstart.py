@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from duecast.core.score import risk_of, score_of
+from duecast.core.trust_scf import risk_of, score_of
 from duecast.errors import DuecastError
 
 LEARN = "kickstart ledger.csv --users users.csv --attribute sector --out priors.json"
@@ -26,7 +26,7 @@ def write_book(users):
 
 def learned():
     cohorts = json.loads(Path("priors.json").read_text())["cohorts"]
-    return {"/".join(cohort["values"]): cohort["score"] for cohort in cohorts}
+    return {"/".join(cohort["values"]): cohort["trust_scf_score"] for cohort in cohorts}
 
 
 def test_priors_are_shrunk_by_size_and_tiny_cohorts_get_none(duecast):
@@ -74,9 +74,13 @@ def test_score_takes_attributes_from_the_users_file(duecast, monkeypatch, small_
     monkeypatch.setenv("DUECAST_KICKSTART", "priors.json")
     duecast(LEARN)
     assert "priors are not used" in duecast(score)
-    flat = pl.read_csv("scores.csv")["score"].to_list()
+    flat = pl.read_csv("scores.csv")["trust_scf_score"].to_list()
     duecast(score, "--users", "users.csv")
-    assert pl.read_csv("scores.csv")["score"].to_list() == [*flat[:40], learned()["a"], 500]
+    assert pl.read_csv("scores.csv")["trust_scf_score"].to_list() == [
+        *flat[:40],
+        learned()["a"],
+        500,
+    ]
     assert learned()["a"] < flat[40] == 500
 
 

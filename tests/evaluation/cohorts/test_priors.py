@@ -9,7 +9,7 @@ import pytest
 from duecast.config import Settings
 from duecast.core.cohorts import Cohort, Priors
 from duecast.core.profile import profile_of
-from duecast.core.score import risk_of, score_of
+from duecast.core.trust_scf import risk_of, score_of
 from duecast.engine.embedded import CallbackPublisher, final_scores, replay
 from duecast.errors import DuecastError
 from duecast.queries.answers import Draw
@@ -34,7 +34,7 @@ def file(tmp_path):
 def score_after(file, *events):
     harness = Harness(kickstart=file)
     assert not harness.send(*events)
-    return harness.latest()["score"]
+    return harness.latest()["trust_scf_score"]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_actual_risk_adds_to_the_prior(file):
     harness = Harness(kickstart=file)
     harness.send(draw("a", 0, 500, attributes=SMALL))
     harness.advance(48)
-    assert harness.latest()["score"] == score_of(risk_of(450) + 0.5 * 18 / 180)
+    assert harness.latest()["trust_scf_score"] == score_of(risk_of(450) + 0.5 * 18 / 180)
 
 
 def test_the_prior_ends_with_a_first_settlement_and_returns_if_that_is_reversed(file):
@@ -79,15 +79,25 @@ def test_the_newest_value_counts_in_any_order_and_from_the_archive(file, seed):
     harness.restart()
     harness.send(*named, draw("last", 1, 1))
     assert harness.account().record.chunk_ids
-    assert harness.latest()["score"] == 540
+    assert harness.latest()["trust_scf_score"] == 540
 
 
-def test_an_account_holds_few_attributes_and_none_after_a_settlement():
+def test_an_account_holds_few_attributes():
     harness = Harness()
     harness.send(*(draw(f"t{n}", n / 100, attributes={f"a{n}": "x"}) for n in range(100)))
     assert 0 < len(harness.account().profile.attributes) <= 64
-    harness.send(repay("t0", 2), draw("next", 3, attributes=SMALL))
-    assert harness.account().profile.attributes is None
+
+
+def test_a_cohort_moves_the_score_until_half_a_usual_debt_is_repaid(file):
+    def gap(attributes, *later):
+        runs = Harness(kickstart=file), Harness()
+        for run in runs:
+            run.send(draw("a", 0, 1000, attributes=attributes), *later)
+        return runs[0].latest()["score"] - runs[1].latest()["score"]
+
+    assert (gap(SMALL), gap(LARGE), gap(None)) == (-10, 8, 0)
+    assert gap(SMALL, repay("a", 30, 250)) == -5
+    assert gap(SMALL, repay("a", 30, 500)) == 0
 
 
 def test_the_stream_the_batch_score_explain_and_what_if_agree(file, small_model, tmp_path):
@@ -104,12 +114,17 @@ def test_the_stream_the_batch_score_explain_and_what_if_agree(file, small_model,
     [batch] = final_scores(
         [("u", profile_of(events, UTC_CALENDAR))], FormulaPredictor(), DAY_ZERO + 40, settings
     )
-    assert updates[-1]["score"] == batch.score == expected
+    assert updates[-1]["trust_scf_score"] == batch.trust_scf_score == expected
     with open_queries(settings, tmp_path / "store", small_model) as queries:
-        assert queries.score("u").score == queries.explain("u").score == expected
-        assert queries.what_if(Draw(user_id="u", amount=1, terms_days=9)).after.score == expected
+        assert (
+            queries.score("u").trust_scf_score == queries.explain("u").trust_scf_score == expected
+        )
+        assert (
+            queries.what_if(Draw(user_id="u", amount=1, terms_days=9)).after.trust_scf_score
+            == expected
+        )
         stranger = Draw(user_id="new", amount=1, terms_days=9, attributes=LARGE)
-        assert queries.what_if(stranger).after.score == 540
+        assert queries.what_if(stranger).after.trust_scf_score == 540
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import polars as pl
 import pytest
 
 from duecast.evaluation.backtest import measure, predict
-from duecast.evaluation.measures import Estimate
 from duecast.evaluation.reports.backtest import backtest_page
 from duecast.evaluation.reports.verdict import verdict
+from duecast.evaluation.resampling import Estimate
 from duecast.ledger.simulate import simulate_book
 from tests.evaluation.books import plan
 

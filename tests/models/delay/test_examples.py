@@ -41,7 +41,7 @@ def test_a_cutoff_long_after_the_ledger_ends_does_not_make_open_debts_late():
     assert labels_of(events, until=1000) == labels_of(events) == [(0, True), (-9, False)]
 
 
-@pytest.mark.parametrize("events", [[], [draw("a", 0)], [draw("a", 0), repay("a", 60)]])
-def test_with_nothing_settled_there_is_nothing_to_learn(events):
-    with pytest.raises(DuecastError, match="no transaction was settled before 2024-02-20"):
+@pytest.mark.parametrize("events", [[], [draw("a", 50)]])
+def test_with_no_transaction_there_is_nothing_to_learn(events):
+    with pytest.raises(DuecastError, match="no transaction was made before 2024-02-20"):
         labels_of(events, until=50)

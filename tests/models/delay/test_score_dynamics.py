@@ -5,9 +5,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from duecast.core.score import score_of
 from duecast.core.tokenizer import delay_row
-from duecast.engine.estimates import estimate
+from duecast.core.trust_scf import score_of
+from duecast.engine.estimates import predict_delays
 from duecast.inference.local import LocalPredictor
 from duecast.models.delay.inputs import stack_delay_rows
 from tests.models.delay.histories import profile_of, rows_of_every_length
@@ -24,7 +24,7 @@ def scores(predictor, first, then):
     """After five transactions of one kind, and after 2, 4 and 8 more of another."""
     books = [profile_of([first] * 5 + [then] * count) for count in (0, 2, 4, 8)]
     views = [delay_row(book, book.local_us) for book in books]
-    return [score_of(risk) for risk in estimate(predictor, views).curve_risk]
+    return [score_of(risk) for risk in predict_delays(predictor, views).curve_risk]
 
 
 def test_the_score_recovers_with_good_behaviour(predictor):
@@ -50,6 +50,6 @@ def test_few_nodes_give_nearly_the_whole_integral(predictor):
     nodes, weights = np.polynomial.legendre.leggauss(64)
     curves = predictor.predict([stack_delay_rows(views, (nodes + 1) / 2)])[0][:, :64, 0]
     for exact, risk in zip(
-        curves @ weights / 2 / 180, estimate(predictor, views).curve_risk, strict=True
+        curves @ weights / 2 / 180, predict_delays(predictor, views).curve_risk, strict=True
     ):
         assert abs(score_of(exact) - score_of(risk)) <= 1

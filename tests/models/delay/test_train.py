@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from duecast.core.tokenizer import delay_row
+from duecast.core.tokens import DelayOutput
 from duecast.core.units import time_of
 from duecast.errors import DuecastError
 from duecast.inference.local import LocalPredictor
@@ -76,13 +77,24 @@ def test_unpaid_debts_count_as_late_and_young_ones_do_not(tmp_path):
     assert median == 0
 
 
-@pytest.mark.parametrize(("rows", "delay", "low", "high"), [(20, 0, 0, 3), (20, 20, 12, 30)])
-def test_a_tiny_ledger_gives_a_sane_model(tmp_path, rows, delay, low, high):
-    events = [draw(str(row), 9 * row, 50 + 20 * row) for row in range(rows)]
-    events += [repay(str(row), 9 * row + 30 + delay) for row in range(rows)]
+@pytest.mark.parametrize("delay", [0, 20])
+def test_a_tiny_ledger_gives_a_model_that_tells_payers_apart(tmp_path, delay):
+    events = [draw(str(row), 9 * row, 50 + 20 * row) for row in range(20)]
+    events += [repay(str(row), 9 * row + 30 + delay) for row in range(20)]
     train(tmp_path, [events])
-    mean_days = predict(tmp_path, rows_of_every_length())[..., 0]
-    assert low <= mean_days.min() <= mean_days.max() <= high
+    assert 0 < training_of(tmp_path).own_weight < 0.05
+    books = profile_of([(0.3, 0)] * 10), profile_of([(0.3, 45)] * 10)
+    punctual, late = predict(tmp_path, [delay_row(each, each.local_us) for each in books])[:, USUAL]
+    assert punctual[DelayOutput.MEDIAN_DAYS] <= 3 < 20 <= late[DelayOutput.MEDIAN_DAYS]
+
+
+def test_a_young_ledger_does_not_take_what_it_has_not_seen_for_very_late(tmp_path):
+    histories = [
+        [draw("a", day / 4, user=str(day)), repay("a", day / 4 + 30 + day % 9, user=str(day))]
+        for day in range(140)
+    ]
+    train(tmp_path, histories, until=at(36))
+    assert predict(tmp_path, [row_with(0)])[0, DRAWN, DelayOutput.MEAN_DAYS] < 20
 
 
 @pytest.mark.parametrize("variant", ["default", "paper"])

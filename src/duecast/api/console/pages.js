@@ -46,6 +46,7 @@ export async function userPage(get, user_id) {
     heading(id(user.user_id), note, feedNote(history.feed)),
     tiles([
       ["Score", user.score],
+      ["Chance of delinquency", percent(user.p_delinquent, 1)],
       ["Status", user.status, user.status],
       ...owed.map(([code, amount]) => [code === "XXX" ? "Open" : `Open, ${code}`, number(amount, 2)]),
       ["Days past due", user.days_past_due],
@@ -54,8 +55,7 @@ export async function userPage(get, user_id) {
     card("Score over time", "The last score of each day.", historyChart(scores)),
     card(
       "Delay curve",
-      "Days late for a next transaction, by utilization." +
-        (user.thin_file ? " It does not count until a first settlement." : ""),
+      "Days late for a next transaction, by utilization.",
       curveChart(user.delay_curve, user.usual_utilization),
     ),
     card(

@@ -16,7 +16,7 @@ from sklearn.metrics import average_precision_score
 from duecast.errors import DuecastError
 from duecast.evaluation.fraud.ablations import Scorer, Trial, train_ablations
 from duecast.evaluation.fraud.trees import fit_trees
-from duecast.evaluation.measures import Column, Sample
+from duecast.evaluation.resampling import Column, Sample
 from duecast.inference.local import LocalPredictor
 from duecast.models.folder import check_replaceable
 from duecast.models.fraud.budget import BudgetThreshold

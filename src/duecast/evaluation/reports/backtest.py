@@ -4,8 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from duecast.evaluation.accuracy import RATE_DAYS
-from duecast.evaluation.backtest import PRODUCT
-from duecast.evaluation.baselines import AVERAGE, TREES
+from duecast.evaluation.baselines import AVERAGE, PRODUCT, TREES
 from duecast.evaluation.reports.charts import BLUE, bars, chart, heatmap, reliability
 from duecast.evaluation.reports.page import render
 from duecast.evaluation.reports.verdict import Metrics, finding, verdict

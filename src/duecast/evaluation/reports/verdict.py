@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from duecast.evaluation.backtest import PRODUCT
-from duecast.evaluation.baselines import TREES
-from duecast.evaluation.measures import Estimate
+from duecast.evaluation.baselines import PRODUCT, TREES
 from duecast.evaluation.reports.page import counted, number
+from duecast.evaluation.resampling import Estimate
+from duecast.evaluation.score_backtest import MEAN_DELAY
 from duecast.evaluation.warnings import ANY
 
 Metrics = dict[str, Any]
@@ -30,7 +30,9 @@ def finding(measure: str, minus_trees: Estimate) -> str:
         return "unknown"
     if minus_trees.low <= 0 <= minus_trees.high:
         return "noise"
-    return "better" if (minus_trees.low > 0) == measure.startswith(("auc", "f1")) else "worse"
+    return (
+        "better" if (minus_trees.low > 0) == measure.startswith(("auc", "f1", "gini")) else "worse"
+    )
 
 
 def verdict(metrics: Metrics) -> list[str]:
@@ -52,7 +54,12 @@ def verdict(metrics: Metrics) -> list[str]:
         if ours is not None:
             against = f"{ours:.4f} against the trees' {theirs:.4f}"
             sentences.append(f"{measure}: {against}; {_FINDINGS[findings[name]]}.")
-    return [*sentences, *_on_scores(metrics["score"]), _on_warnings(metrics["warnings"])]
+    return [
+        *sentences,
+        *_on_delinquency(metrics["delinquency"]),
+        *_on_scores(metrics["score"]),
+        _on_warnings(metrics["warnings"]),
+    ]
 
 
 def _headline(findings: list[str]) -> str:
@@ -68,6 +75,26 @@ def _headline(findings: list[str]) -> str:
     if "noise" in findings:
         return "The difference between duecast and boosted trees is within noise."
     return "This test has too few users to compare duecast with boosted trees."
+
+
+def _on_delinquency(judged: Metrics) -> list[str]:
+    if not judged["dates"]:
+        return ["The score is untested: that takes 90 days of transactions from the cutoff on."]
+    sentences = []
+    for days, ranking in judged["by_days"].items():
+        asked = f"Telling who passes {days} days past due within 90 (Gini, higher is better)"
+        if not ranking["enough"]:
+            sentences.append(
+                f"{asked}: {ranking['bad']:,} of {ranking['cases']:,} did, too little data to tell."
+            )
+            continue
+        ours, mean, trees = (ranking["gini"][name].value for name in (PRODUCT, MEAN_DELAY, TREES))
+        against = f"{ours:.3f} against {mean:.3f} for mean past delay and the trees' {trees:.3f}"
+        sentences.append(
+            f"{asked}: {against}; {_FINDINGS[finding('gini', ranking['minus_trees'])]}."
+        )
+    predicted, observed = (number(judged[name].value, ".1%") for name in ("predicted", "observed"))
+    return [*sentences, f"The score expected {predicted} to pass 30 days, and {observed} did."]
 
 
 def _on_scores(score: Metrics) -> list[str]:

@@ -18,6 +18,8 @@ class ModelConfig:
     layers: int = 1
     dropout: float = 0.1
 
+    # A prior from simulated payers weighs as much as this many of the book's own transactions.
+    prior_transactions: int = 0
     max_epochs: int = 12
     learning_rate: float = 5e-3
     weight_decay: float = 0.1

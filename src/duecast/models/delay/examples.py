@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from math import inf
 
@@ -36,6 +36,7 @@ class Examples:
     labels: Labels
     users: int
     end_day: int  # the first day of which not all is known
+    limited_share: float  # of users, those with a credit limit
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -57,8 +58,14 @@ class Examples:
         tensors = self.tokens, self.starts, self.lengths, self.context, self.candidates
         tokens, starts, lengths, context, candidates = (each.to(device) for each in tensors)
         labels = Labels(*(each.to(device) for each in self.labels))
-        return Examples(
-            tokens, starts, lengths, context, candidates, labels, self.users, self.end_day
+        return replace(
+            self,
+            tokens=tokens,
+            starts=starts,
+            lengths=lengths,
+            context=context,
+            candidates=candidates,
+            labels=labels,
         )
 
 
@@ -66,7 +73,7 @@ def build_examples(
     histories: Iterable[list[Event]], until: datetime | None, calendar: Calendar
 ) -> Examples:
     """`histories` holds each user's events. Those from `until` on are ignored."""
-    rows, users, last_day = _Rows(), 0, 0
+    rows, users, limited, last_day = _Rows(), 0, 0, 0
     delays, until_us = array("f"), micros_of(until) if until else inf
     for history in histories:
         events = [event for event in history if event.at_us < until_us]
@@ -74,12 +81,13 @@ def build_examples(
             continue
         events.sort(key=lambda event: event.order)
         users, last_day = users + 1, max(last_day, calendar.day_at(events[-1].at_us))
+        limited += any(getattr(event, "credit_limit_e4", None) for event in events)
         for row, delay in _replay(events, calendar):
             rows.add(row)
             delays.append(delay)
-    if not delays or min(delays) == inf:
+    if not delays:
         when = f" before {until.astimezone(calendar.zone).date()}" if until else ""
-        raise DuecastError(f"no transaction was settled{when}, so there is nothing to learn from")
+        raise DuecastError(f"no transaction was made{when}, so there is nothing to learn from")
 
     # Silence after the last event is more likely the end of the export than everyone defaulting.
     end_day = min(last_day + 1, calendar.day(until)) if until else last_day + 1
@@ -94,7 +102,9 @@ def build_examples(
         age / age.max().clamp(min=1),
     )
     starts = lengths[:, 0].cumsum(0) - lengths[:, 0]
-    return Examples(tokens, starts, lengths, context, candidates, labels, users, end_day)
+    return Examples(
+        tokens, starts, lengths, context, candidates, labels, users, end_day, limited / users
+    )
 
 
 def _replay(events: list[Event], calendar: Calendar) -> list[tuple[DelayRow, float]]:

@@ -1,15 +1,19 @@
-"""The optimisation: find how long to train on the older rows, then train that long on all."""
+"""The optimisation: a prior, a trial on the older rows for how long to train, then all rows."""
 
 import copy
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from duecast.core.tokens import Candidate, DelayOutput
+from duecast.errors import DuecastError
 from duecast.models.delay.config import ModelConfig
 from duecast.models.delay.examples import Examples
-from duecast.models.delay.heads import SPAN_ENDS
+from duecast.models.delay.heads import SPAN_ENDS, DistributionHead, Labels
 from duecast.models.delay.network import DelayModel
+from duecast.models.delay.prior import prior_examples
 from duecast.models.training import Report
 
 HELD_OUT_SHARE = 0.15
@@ -17,6 +21,8 @@ FEWEST_HELD_OUT = 30
 PATIENCE = 2
 WORTHWHILE_GAIN = 0.002  # of the validation loss; smaller gains mostly fit individual users
 FEWEST_EPOCHS = 4
+PRIOR_EPOCHS = 5
+PRIOR_UNTIL_TIMES = 19  # a book with this many times its weight does as well without it
 MOST_ROWS_SEEN = 2_000_000  # in each of the two runs, which bounds the time on large ledgers
 
 BATCH_ROWS = 256
@@ -28,29 +34,84 @@ AVERAGED_EPOCHS = 2
 HIDDEN_DATE_SHARE = 0.15
 
 
-def fit(
-    examples: Examples, config: ModelConfig, report: Report
-) -> tuple[DelayModel, int, dict[str, float]]:
-    """Returns the model, the epochs that it took and the validation figures."""
-    rows, labels = examples.created.argsort(stable=True), examples.labels
-    telling = labels.closed
-    if config.target == "distribution":
-        telling = telling | (labels.horizon > SPAN_ENDS[0])
-    rows = rows[telling[rows]]
+class Fitted(NamedTuple):
+    model: DelayModel
+    epochs: int
+    validation: dict[str, float]
+    own_weight: float  # of the book beside the prior, from 0 to 1
+
+
+def fit(examples: Examples, config: ModelConfig, report: Report) -> Fitted:
+    rows, prior = _telling_rows(examples, config), None
+    if len(rows) < PRIOR_UNTIL_TIMES * config.prior_transactions:
+        report("Learning a prior from simulated payers")
+        prior = _fit_prior(examples, config)
+    elif not examples.labels.closed.any():
+        raise DuecastError("no transaction was settled, so this variant has nothing to learn from")
+    if prior and not len(rows):
+        return Fitted(prior, 0, {}, 0.0)
+
+    # The fewer rows there are, the less far they may move the model from the prior.
+    own_weight = len(rows) / (len(rows) + config.prior_transactions) if prior else 1.0
+    config = replace(config, learning_rate=config.learning_rate * own_weight)
+
+    def learner_of(some: Tensor) -> _Learner:
+        if prior is None:
+            model = _new_model(config, examples.labels.of(some), _samples(examples, some))
+        else:
+            model = copy.deepcopy(prior).train().requires_grad_(True)
+            assert isinstance(model.head, DistributionHead)
+            model.head.move_to(examples.labels.of(some))
+        return _Learner(model, examples, some, config)
+
     limit = min(config.max_epochs, max(MOST_ROWS_SEEN // len(rows), 1))
     held = int(len(rows) * HELD_OUT_SHARE)
     epochs, figures = 0, dict[str, float]()
     if held >= FEWEST_HELD_OUT:
-        trial = _Learner(examples, rows[:-held], config)
-        epochs, figures = _stop_early(trial, rows[-held:], limit, report)
+        epochs, figures = _stop_early(learner_of(rows[:-held]), rows[-held:], limit, report)
     # The trial's average trails its weights, so the weights were at their best that much sooner.
     epochs = min(max(epochs - AVERAGED_EPOCHS, FEWEST_EPOCHS), limit)
 
-    learner = _Learner(examples, rows, config)
+    learner = learner_of(rows)
     for epoch in range(1, epochs + 1):
         loss = learner.run_epoch(last_epoch=epochs)
         report(f"All the data, epoch {epoch} of {epochs}: loss {loss:.4f}")
-    return learner.average, epochs, figures
+    return Fitted(learner.average, epochs, figures, own_weight)
+
+
+def _telling_rows(examples: Examples, config: ModelConfig) -> Tensor:
+    """Those of which the model's loss can say anything yet, oldest first."""
+    rows, telling = examples.created.argsort(stable=True), examples.labels.closed
+    if config.target == "distribution":
+        telling = telling | (examples.labels.horizon > SPAN_ENDS[0])
+    return rows[telling[rows]]
+
+
+def _fit_prior(own: Examples, config: ModelConfig) -> DelayModel:
+    device, epochs = own.tokens.device, min(PRIOR_EPOCHS, config.max_epochs)
+    simulated = prior_examples(own).to(device)
+    rows = _telling_rows(simulated, config)
+    samples = _samples(simulated, rows) + _samples(own, torch.arange(len(own), device=device))
+    model = _new_model(config, simulated.labels.of(rows), samples)
+    learner = _Learner(model, simulated, rows, config)
+    for _ in range(epochs):
+        learner.run_epoch(last_epoch=epochs)
+    return learner.average
+
+
+def _samples(examples: Examples, rows: Tensor) -> list[tuple[Tensor, ...]]:
+    """Some of the rows, with their due dates and without."""
+    (*history, candidates), _ = examples.batch(rows[:: len(rows) // CALIBRATION_ROWS + 1])
+    return [(*history, candidates), (*history, _hide_dates(candidates, share=1))]
+
+
+def _new_model(
+    config: ModelConfig, labels: Labels, samples: list[tuple[Tensor, ...]]
+) -> DelayModel:
+    model = DelayModel(config).to(labels.delay.device)
+    model.calibrate(samples)
+    model.head.calibrate(labels)
+    return model
 
 
 def _stop_early(
@@ -86,15 +147,12 @@ def _validate(model: DelayModel, examples: Examples, rows: Tensor) -> dict[str, 
 class _Learner:
     """A model in training, and the running average of its weights, which is what is served."""
 
-    def __init__(self, examples: Examples, rows: Tensor, config: ModelConfig) -> None:
+    def __init__(
+        self, model: DelayModel, examples: Examples, rows: Tensor, config: ModelConfig
+    ) -> None:
         self.examples, self.rows, self.config, self.step = examples, rows, config, 0
         self.steps = min(max(len(rows) // BATCH_ROWS, FEWEST_STEPS), MOST_STEPS, len(rows))
-        self.model = DelayModel(config).to(rows.device)
-        inputs, _ = examples.batch(rows[:: len(rows) // CALIBRATION_ROWS + 1])
-        *history, candidates = inputs
-        undated = (*history, _hide_dates(candidates, share=1))
-        self.model.calibrate(tuple(map(torch.cat, zip(inputs, undated, strict=True))))
-        self.model.head.calibrate(examples.labels.of(rows))
+        self.model = model
         self.average = copy.deepcopy(self.model).eval().requires_grad_(False)
 
         matrices, others = list[Tensor](), list[Tensor]()

@@ -86,8 +86,13 @@ class DistributionHead(nn.Module):
         """Start from the book's own hazards. Where it shows nothing, they are one half."""
         at_risk, paid = self._spans(labels)
         self.base.data = ((paid.sum(0) + 0.5) / (at_risk.sum(0) - paid.sum(0) + 0.5)).log()
-        weights = 0.5 ** (labels.age / LEVEL_HALF_LIFE) * (labels.horizon > LATE_DAYS[0])
-        self.recency = functional.normalize(weights @ _periods(labels), p=1, dim=0)
+        self.recency = _recency(labels)
+
+    def move_to(self, labels: Labels) -> None:
+        """Keep the hazards as they stand, for another book with periods of its own."""
+        self.base.data += self.recency @ self.levels.data @ self.sides
+        self.levels.data.zero_()
+        self.recency = _recency(labels)
 
     def loss(self, state: Tensor, labels: Labels) -> Tensor:
         """The likelihood, plus squared errors in log space over the days that could be seen."""
@@ -120,6 +125,12 @@ class DistributionHead(nn.Module):
         entered = functional.pad(outlasted[:, :-1], (1, 0), value=1.0)
         at_risk = entered & (self.ends < labels.horizon[:, None])
         return at_risk.float(), (at_risk & ~outlasted).float()
+
+
+def _recency(labels: Labels) -> Tensor:
+    """Each period's part in the level of a forecast."""
+    weights = 0.5 ** (labels.age / LEVEL_HALF_LIFE) * (labels.horizon > LATE_DAYS[0])
+    return functional.normalize(weights @ _periods(labels), p=1, dim=0)
 
 
 def _periods(labels: Labels) -> Tensor:

@@ -15,6 +15,7 @@ from duecast.core.units import DAY_US, ONE_E4
 from duecast.models.delay.config import ModelConfig
 from duecast.models.delay.inputs import stack_delay_rows
 from duecast.models.kind import ModelInfo, ModelKind, Trial
+from duecast.models.score.scorecard import Scorecard
 
 
 class DelayInfo(ModelInfo):
@@ -22,6 +23,7 @@ class DelayInfo(ModelInfo):
 
     config: ModelConfig
     kind: str = "delay"
+    scorecard: Scorecard | None = None  # format 1 has none
 
 
 class TrainingRecord(Struct):
@@ -38,6 +40,8 @@ class TrainingRecord(Struct):
     device: str
     epochs: int
     validation: dict[str, float]  # empty when the ledger is too small to hold any of it back
+    own_weight: float = 1.0  # of the ledger beside the prior, in the delay model
+    scorecard_own_weight: float = 0.0
 
 
 def _trials(_: DelayInfo | None) -> list[Trial]:

@@ -1,5 +1,8 @@
 """The delay model: raw columns in, a summary of each candidate's delay out."""
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -42,9 +45,9 @@ class DelayModel(nn.Module):
         states: Tensor = self.encoder(history, self.candidate_mix(asked), features)
         return states
 
-    def calibrate(self, inputs: tuple[Tensor, ...]) -> None:
-        """Take the features' ranges and scales from a sample of the training data."""
-        features = self.features(*inputs)
-        self.history.calibrate(features.history[:, features.visible])
-        self.context.calibrate(features.context.flatten(1))
-        self.candidate.calibrate(features.candidates.flatten(1))
+    def calibrate(self, samples: Sequence[tuple[Tensor, ...]]) -> None:
+        """Take the features' ranges and scales from batches of the training data."""
+        features = [self.features(*inputs) for inputs in samples]
+        self.history.calibrate(torch.cat([each.history[:, each.visible] for each in features], 1))
+        self.context.calibrate(torch.cat([each.context.flatten(1) for each in features], 1))
+        self.candidate.calibrate(torch.cat([each.candidates.flatten(1) for each in features], 1))

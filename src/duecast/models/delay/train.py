@@ -12,6 +12,8 @@ from duecast.models.delay.fit import fit
 from duecast.models.delay.info import DELAY, DelayInfo, TrainingRecord
 from duecast.models.delay.variants import VARIANTS
 from duecast.models.folder import check_replaceable
+from duecast.models.score.fit import fit_scorecard
+from duecast.models.score.sample import BookSample
 from duecast.models.torchscript import save_model
 from duecast.models.training import best_device, repeatable, say_nothing, tell
 
@@ -28,11 +30,18 @@ def train_model(
     """Train on what was known before `until`. `histories` gives one user's events at a time."""
     check_replaceable(out)
     report, device = tell if progress else say_nothing, best_device()
+    sample = BookSample(until, calendar)
     with repeatable(seed, device):
         report("Replaying the ledger")
-        examples = build_examples(histories, until, calendar)
+        examples = build_examples(sample.taking_from(histories), until, calendar)
         report(f"Training on {len(examples):,} transactions of {examples.users:,} users ({device})")
-        model, epochs, validation = fit(examples.to(device), config, report)
+        model, epochs, validation, own_weight = fit(examples.to(device), config, report)
+        score = fit_scorecard(sample.cases(examples.end_day), sample.usual_debts())
+    report(
+        f"Learned from the ledger: {score.own_weight:.0%} of the score ({score.cases:,} cases with "
+        f"90 known days after them) and {own_weight:.0%} of the delay model. "
+        "The rest is a prior from simulated payers"
+    )
     record = TrainingRecord(
         users=examples.users,
         transactions=len(examples),
@@ -45,5 +54,7 @@ def train_model(
         device=device.type,
         epochs=epochs,
         validation=validation,
+        own_weight=own_weight,
+        scorecard_own_weight=score.own_weight,
     )
-    return save_model(model.cpu(), DELAY, out, record, config=config)
+    return save_model(model.cpu(), DELAY, out, record, config=config, scorecard=score.scorecard)

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -24,6 +24,8 @@ FRAUDS_PER_BATCH, HONEST_PER_BATCH = 32, 224
 MODEL_PASSES, HEAD_PASSES = 8, 40  # over the frauds
 SCORED_PER_BATCH = 128
 CHECKPOINTS = 4
+FULL_PACE_FRAUDS = 400  # fewer are learned from in smaller steps
+FULL_HISTORY = 3  # payments
 CPU = torch.device("cpu")
 
 
@@ -58,8 +60,13 @@ def finetune(
         model.encoder.load_state_dict(encoder.state_dict())
     model.is_category[: len(data.fields)] = torch.tensor(data.is_category)
     _fit_amounts(model, training)
+    # With few payments to read, the encoder's output would only be noise to learn by heart.
+    lengths = [min(len(row.events) - 1, FULL_HISTORY) for row in training.model_rows]
+    model.history_weight.fill_(np.mean(lengths) / FULL_HISTORY)
     model.to(device)
-    trainer, frauds = _Trainer(model, data, config, report), int(training.is_fraud.sum())
+    frauds = int(training.is_fraud.sum())
+    config = replace(config, learning_rate=config.learning_rate * min(frauds / FULL_PACE_FRAUDS, 1))
+    trainer = _Trainer(model, data, config, report)
 
     trainer.run(
         "whole model",

@@ -72,6 +72,7 @@ class FraudModel(nn.Module):
     amount_steps: Tensor
     calibration: Tensor
     is_category: Tensor
+    history_weight: Tensor
 
     def __init__(self, config: FraudConfig, fields: int) -> None:
         super().__init__()
@@ -83,6 +84,7 @@ class FraudModel(nn.Module):
         self.register_buffer("amount_steps", torch.zeros(AMOUNT_STEPS))
         self.register_buffer("calibration", torch.tensor([1.0, 0.0]))  # slope and intercept
         self.register_buffer("is_category", torch.zeros(max(fields, 1), dtype=torch.int32))
+        self.register_buffer("history_weight", torch.ones(()))
         payment = len(AMOUNT_QUANTILES) + AMOUNT_STEPS + 17 + 3 * max(fields, 1)
         width = config.head_width
         self.mix = nn.Linear(config.encoder.width + payment + self.reports.width, width)
@@ -100,7 +102,7 @@ class FraudModel(nn.Module):
             (amount > self.amount_steps).float() * 2,
             payment_against_history(events, codes, lengths),
         ]
-        history = self.encoder(events, codes, lengths)
+        history = self.encoder(events, codes, lengths) * self.history_weight
         categories = codes[:, 0] * self.is_category
         return [history, torch.cat(payment, -1), categories, reports * float(self.use_reports)]
 

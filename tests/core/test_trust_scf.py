@@ -1,10 +1,10 @@
-"""The score against values worked out from the paper's equations and our stated rules."""
+"""The paper's score against values worked out from the paper's equations and our stated rules."""
 
 from decimal import Decimal
 
 import pytest
 
-from duecast.core.score import NEWCOMER_RISK, score_of
+from duecast.core.trust_scf import NEWCOMER_RISK, score_of
 from tests.support.engine import Harness
 from tests.support.events import draw, repay
 
@@ -30,7 +30,7 @@ def test_potential_risk_is_the_area_under_the_delay_curve():
     run.send(draw("a", 0), repay("a", 10))
     # The curve is 9 u^2, whose integral over 0..1 is 3 days.
     assert run.latest()["potential_risk"] == pytest.approx(3 / 180, abs=1e-7)
-    assert run.latest()["score"] == 920
+    assert run.latest()["trust_scf_score"] == 920
 
 
 def test_actual_risk_is_equation_13_on_the_unpaid_part():
@@ -53,7 +53,7 @@ def test_open_delay_stops_counting_at_180_days():
 def test_a_large_draw_within_its_terms_costs_nothing():
     run = Harness()
     run.send(draw("a", 0, 800, terms=60), draw("b", 59, 1))
-    assert (run.latest()["score"], run.latest()["thin_file"]) == (500, True)
+    assert (run.latest()["trust_scf_score"], run.latest()["thin_file"]) == (500, True)
 
 
 def test_with_no_due_date_delay_counts_from_creation():
@@ -66,9 +66,12 @@ def test_default_caps_the_score_after_90_days():
     run = Harness()
     run.send(draw("a", 0), repay("a", 1), draw("b", 2, 20, terms=8))
     run.advance(100)
-    assert (run.latest()["status"], run.latest()["score"]) == ("overdue", score_of(3 / 180 + 0.01))
+    assert (run.latest()["status"], run.latest()["trust_scf_score"]) == (
+        "overdue",
+        score_of(3 / 180 + 0.01),
+    )
     run.advance(101)
-    assert (run.latest()["status"], run.latest()["score"]) == ("default", 300)
+    assert (run.latest()["status"], run.latest()["trust_scf_score"]) == ("default", 300)
 
 
 @pytest.mark.parametrize(
