@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -6,10 +6,8 @@ INSTALLED := .venv/installed
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml requirements.txt
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' \
-		|| { echo "duecast needs Python 3.11 to 3.13: try make PYTHON=python3.11"; exit 1; }
-	$(PYTHON) -m venv .venv
+$(INSTALLED): pyproject.toml requirements.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements.txt --editable .
 	touch $@
@@ -46,4 +44,4 @@ prior: install
 	$(BIN)/python -m duecast.models.score.make_prior
 
 lock: install
-	$(BIN)/uv pip compile pyproject.toml --extra dev --no-header --no-annotate -o requirements.txt
+	$(BIN)/uv pip compile pyproject.toml --extra dev --no-header --no-annotate --upgrade -o requirements.txt

@@ -100,7 +100,7 @@ async def load(url: str, users: Sequence[str], rate: int, seconds: int) -> tuple
             async with request as response:
                 await response.read()
                 return response.status == 200
-        except (aiohttp.ClientError, TimeoutError):
+        except aiohttp.ClientError, TimeoutError:
             return False
         finally:
             latencies[endpoint].append(time.perf_counter() - due)

@@ -22,7 +22,7 @@ def main() -> None:
     inputs = app.topic(prefix + TRANSACTIONS, prefix + REPAYMENTS, value_serializer="raw")
 
     @app.agent(inputs)
-    async def score(stream: "faust.Stream[bytes]") -> None:
+    async def score(stream: faust.Stream[bytes]) -> None:
         async for record in stream.events():
             message = record.message
             event = codec.decode_event(message.topic.removeprefix(prefix), message.value)

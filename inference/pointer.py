@@ -7,7 +7,7 @@ import msgspec
 
 from duecast.errors import DuecastError
 from duecast.models.folder import FORMAT
-from duecast.models.kind import Info, ModelKind
+from duecast.models.kind import ModelInfo, ModelKind
 
 POINTER_FORMAT = 1
 REREAD_SECONDS = 1.0
@@ -29,7 +29,7 @@ class Pointer(msgspec.Struct, frozen=True):
     def versions(self) -> set[str]:
         return {each for each in (self.serving, self.previous, self.shadow) if each}
 
-    def promoted(self, version: str) -> "Pointer":
+    def promoted(self, version: str) -> Pointer:
         if version == self.serving:
             return self
         return Pointer(version, self.serving, None if self.shadow == version else self.shadow)
@@ -50,7 +50,9 @@ def read_pointer(store: Facts, kind: ModelKind[Any]) -> Pointer | None:
     return pointer_from(text) if text else None
 
 
-def promoted_info(store: Facts, kind: ModelKind[Info], version: str) -> Info | None:
+def promoted_info[Info: ModelInfo](
+    store: Facts, kind: ModelKind[Info], version: str
+) -> Info | None:
     """Promoting a folder stores its config.json, under the model's name in Triton."""
     if not (text := store.fact(kind.triton_name(version))):
         return None

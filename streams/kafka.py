@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import (
     IsolationLevel,
@@ -20,7 +20,6 @@ from duecast.config import Settings, revealed
 from duecast.errors import DuecastError, UnavailableError
 from duecast.schemas import INPUTS, SCORES, TOPICS, TRANSACTIONS, WARNINGS
 
-Client = TypeVar("Client")
 Position = tuple[str, int]  # a topic's full name, and a partition
 Offsets = dict[Position, int]
 
@@ -28,7 +27,9 @@ Offsets = dict[Position, int]
 _KEEP_FOREVER = {"retention.ms": "-1"}
 
 
-def make_client(kind: Callable[[Any], Client], settings: Settings, own: dict[str, Any]) -> Client:
+def make_client[Client](
+    kind: Callable[[Any], Client], settings: Settings, own: dict[str, Any]
+) -> Client:
     """The guarantee rests on our `own` options, so a user's cannot replace them."""
     config = {
         "bootstrap.servers": settings.kafka_servers,

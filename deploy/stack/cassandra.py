@@ -45,7 +45,7 @@ class Cassandra(Server):
         libraries = jars("cassandra")
         shutil.copyfile(Path(__file__).with_name("logback.xml"), self.folder / "logback.xml")
         return [
-            *("sh", "-c", QUIETLY, "cassandra", java()),
+            *("sh", "-c", QUIETLY, "cassandra", java("cassandra")),
             *JVM_OPTIONS,
             f"@{Path(__file__).with_suffix('.options')}",
             f"-javaagent:{next(libraries.glob('jamm-*.jar'))}",
@@ -90,7 +90,7 @@ class Cassandra(Server):
                 self._replace_factory_login(self.credentials)
             with self.cluster() as cluster:
                 cluster.connect().execute("SELECT release_version FROM system.local")
-        except (NoHostAvailable, DriverException, AuthenticationFailed):
+        except NoHostAvailable, DriverException, AuthenticationFailed:
             return False
         return True
 

@@ -6,10 +6,9 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Callable
 from functools import cache
-from importlib.util import find_spec
+from importlib.metadata import version
 from pathlib import Path
 
 from duecast.deploy.stack.lock import locked
@@ -17,25 +16,29 @@ from duecast.deploy.stack.options import cache_folder
 from duecast.errors import DuecastError
 
 TRITON_VERSION = "0.7.0"
+TRITON_PYTHONS = ">=3.11,<3.14"  # NVIDIA builds its Python backend for none newer
+# Cassandra 5 sets a security policy as it starts, which Java 25 refuses.
+JAVA_VERSIONS = {"kafka": 25, "cassandra": 17}
 INSTALLED_JVMS = Path("/usr/lib/jvm")
 COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 
 @cache
-def java() -> str:
-    """The path of a Java 17: Kafka 4 runs on nothing older and Cassandra 5 on nothing newer."""
+def java(server: str) -> str:
+    """The path of the Java that the server runs on."""
+    wanted = JAVA_VERSIONS[server]
     candidates = [
         shutil.which("java", path=Path(os.environ.get("JAVA_HOME", "/usr"), "bin")),
         shutil.which("java"),
-        *map(str, sorted(INSTALLED_JVMS.glob("*17*/bin/java"))),
+        *map(str, sorted(INSTALLED_JVMS.glob(f"*{wanted}*/bin/java"))),
     ]
     for path in filter(None, candidates):
         banner = subprocess.run([path, "-version"], capture_output=True, text=True).stderr
-        if re.search(r'version "17\b', banner):
+        if re.search(rf'version "{wanted}\b', banner):
             return path
     raise DuecastError(
-        "Kafka and Cassandra need Java 17: install it (Debian, Ubuntu: "
-        "`sudo apt install openjdk-17-jre-headless`) or point JAVA_HOME at it."
+        f"{server.title()} needs Java {wanted}: install it (Debian, Ubuntu: "
+        f"`sudo apt install openjdk-{wanted}-jre-headless`) or point JAVA_HOME at it."
     )
 
 
@@ -61,33 +64,35 @@ def jars(server: str) -> Path:
 
 
 def triton_wheel() -> Path:
-    """The unpacked wheel, with the Python backend set up for this version of Python."""
-    python = sysconfig.get_python_version()
+    """The unpacked wheel. Its `python` folder is an environment with torch for its backend."""
+    torch = version("torch").partition("+")[0]
 
     def fetch(folder: Path) -> None:
         if sys.platform != "linux":
             raise DuecastError("NVIDIA builds Triton for Linux only: use deploy/compose.yaml.")
+        uv, python = [sys.executable, "-m", "uv", "--no-config"], str(folder / "python/bin/python")
+        _download("triton", [*uv, "venv", "--python", TRITON_PYTHONS, str(folder / "python")])
+        install = [*uv, "pip", "install", "--python", python, "--only-binary=:all:"]
+        _download("triton", [*install, f"torch=={torch}", "numpy"])
         # The wheel's dependencies serve its own client, and would force numpy 1.
-        options = ["--no-deps", "--only-binary=:all:", "--target", str(folder)]
-        _download("triton", [*_installer(), *options, f"nvidia-pytriton=={TRITON_VERSION}"])
+        wheel = ["--no-deps", "--target", str(folder), f"nvidia-pytriton=={TRITON_VERSION}"]
+        _download("triton", [*install, *wheel])
+        asked = "import sys, sysconfig; print(sysconfig.get_python_version(), sys.base_prefix)"
+        release, prefix = (
+            subprocess.check_output([python, "-c", asked], text=True).strip().split(" ", 1)
+        )
+        (folder / "libpython").symlink_to(Path(prefix, "lib"))
         server = folder / "pytriton/tritonserver"
-        stub = server / "python_backend_stubs" / python / "triton_python_backend_stub"
+        stub = server / "python_backend_stubs" / release / "triton_python_backend_stub"
         shutil.copy(stub, server / "backends/python")
 
-    return _cached(f"triton-{TRITON_VERSION}-python{python}", fetch)
+    return _cached(f"triton-{TRITON_VERSION}-torch{torch}", fetch)
 
 
 def download_all() -> list[Path]:
-    java()
+    for server in JAVA_VERSIONS:
+        java(server)
     return [jars("kafka"), jars("cassandra"), triton_wheel()]
-
-
-def _installer() -> list[str]:
-    if find_spec("pip"):
-        return [sys.executable, "-m", "pip", "install", "--no-compile"]
-    if shutil.which("uv"):
-        return ["uv", "pip", "install", "--python", sys.executable]
-    raise DuecastError(f"Fetching Triton needs pip or uv: run `{sys.executable} -m ensurepip`.")
 
 
 def _cached(name: str, fetch: Callable[[Path], None]) -> Path:

@@ -40,7 +40,7 @@ class Kafka(Server):
         return ("SASL_" if self.credentials else "") + ("SSL" if self.tls else "PLAINTEXT")
 
     def _prepare(self) -> list[str]:
-        jvm = [java(), *JVM_OPTIONS, "-cp", kafka_classpath()]
+        jvm = [java("kafka"), *JVM_OPTIONS, "-cp", kafka_classpath()]
         if not (self.folder / "data").exists():
             self._format(jvm)
         logging_options = [

@@ -4,8 +4,6 @@ import hashlib
 import os
 import shutil
 import subprocess
-import sys
-import sysconfig
 from pathlib import Path
 
 from tritonclient.grpc import InferenceServerClient, InferenceServerException
@@ -118,7 +116,7 @@ class Triton(Server):
             missing = result.stderr.decode().partition(": ")[2].strip()
             raise DuecastError(
                 f"Triton needs Python's shared library ({missing}): install it "
-                f"(Debian, Ubuntu: `sudo apt install libpython{sysconfig.get_python_version()}`)."
+                "(Debian, Ubuntu: the `libpython` package of that version)."
             )
 
     def _environment(self) -> dict[str, str]:
@@ -126,9 +124,9 @@ class Triton(Server):
         def prepend(variable: str, *folders: object) -> str:
             return os.pathsep.join(map(str, filter(None, [*folders, os.environ.get(variable)])))
 
-        libraries = triton_wheel() / "nvidia_pytriton.libs", Path(sys.base_prefix, "lib")
+        libraries = triton_wheel() / "nvidia_pytriton.libs", triton_wheel() / "libpython"
         return {
-            "PATH": prepend("PATH", Path(sys.executable).parent),
+            "PATH": prepend("PATH", triton_wheel() / "python/bin"),
             "LD_LIBRARY_PATH": prepend("LD_LIBRARY_PATH", *libraries),
             "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",

@@ -76,13 +76,10 @@ def test_missing_tools_say_what_to_install(tmp_path, monkeypatch):
     for variable in ("XDG_CACHE_HOME", "PATH", "JAVA_HOME"):
         monkeypatch.setenv(variable, str(tmp_path))
     monkeypatch.setattr(downloads, "INSTALLED_JVMS", tmp_path)
-    monkeypatch.setattr(downloads, "find_spec", lambda name: None)
     with pytest.raises(DuecastError, match="apt install openjdk-17-jre-headless"):
-        downloads.java.__wrapped__()
+        downloads.java.__wrapped__("cassandra")
     with pytest.raises(DuecastError, match="apt install maven"):
         downloads.kafka_classpath()
-    with pytest.raises(DuecastError, match="ensurepip"):
-        downloads.triton_wheel()
 
 
 @pytest.mark.parametrize(("username", "password"), [("a b", "fine"), ("fine", 'x" y'), ("a", "")])

@@ -166,6 +166,6 @@ def test_a_planted_bug_is_caught(plant, monkeypatch):
 def fails_a_check(seed):
     try:
         simulate(seed)
-    except AssertionError:
+    except AssertionError, KeyError:  # a debt folded in twice can also break the fold
         return True
     return False

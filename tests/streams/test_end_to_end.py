@@ -81,7 +81,7 @@ def test_records_from_kcat_and_javas_producer_are_scored(deployment):
     topics, broker = Topics(deployment.settings), deployment.settings.kafka_servers
     topics.ensure()
     topic, users = topics.name("transaction-created"), [f"java-{n}" for n in range(20)]
-    producer = [java(), "-cp", kafka_classpath(), "org.apache.kafka.tools.ConsoleProducer"]
+    producer = [java("kafka"), "-cp", kafka_classpath(), "org.apache.kafka.tools.ConsoleProducer"]
     producer += ["--bootstrap-server", broker, "--topic", topic, "--property", "parse.key=true"]
     keyed = "".join(f"{user}\t{line(user)}" for user in users)
     subprocess.run(producer, input=keyed, text=True, check=True, capture_output=True, timeout=120)

@@ -3,13 +3,12 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-Asked = TypeVar("Asked")
 MOST_AT_ONCE = 64
 
 
-class RequestBatcher(Generic[Asked]):
+class RequestBatcher[Asked]:
     def __init__(self, answer_all: Callable[[list[Asked]], list[Any]]) -> None:
         """`answer_all` gives an answer or an exception for each question, or raises for all."""
         self._answer_all, self._thread = answer_all, ThreadPoolExecutor(1)

@@ -26,7 +26,7 @@ def result_files(out: Path, source: Path, names: tuple[str, ...] = FILES) -> lis
 
 @reads_ledger
 def backtest(
-    ledger: "pl.DataFrame",
+    ledger: pl.DataFrame,
     source: Path,
     cutoff: Annotated[date, date_option("Train before this day and test from it on.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],

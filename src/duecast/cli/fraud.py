@@ -33,7 +33,7 @@ Seed = Annotated[
 @app.command()
 @reads_payments
 def pretrain(
-    payments: "pl.DataFrame",
+    payments: pl.DataFrame,
     out: Annotated[Path, typer.Option(metavar="ENCODER", help="The file to write.")],
     until: Until = None,
     attribute: Attributes = None,
@@ -62,7 +62,7 @@ def pretrain(
 @app.command()
 @reads_payments
 def train(
-    payments: "pl.DataFrame",
+    payments: pl.DataFrame,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
     label_delay: LabelDelay,
     encoder: Annotated[
@@ -84,7 +84,7 @@ def train(
 @app.command()
 @reads_payments
 def backtest(
-    payments: "pl.DataFrame",
+    payments: pl.DataFrame,
     source: Path,
     cutoff: Annotated[date, date_option("Train before this day and test from it on.")],
     label_delay: LabelDelay,
@@ -121,12 +121,12 @@ def backtest(
 
 
 def _plan(
-    payments: "pl.DataFrame",
+    payments: pl.DataFrame,
     attributes: list[str] | None,
     until: date | None,
     label_delay_days: float,
     seed: int,
-) -> "Plan":
+) -> Plan:
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar, day_number
     from duecast.models.fraud.examples import choose_fields

@@ -23,7 +23,7 @@ UsersEncoding = Annotated[str, typer.Option(help="The users file's encoding.")]
 
 @reads_ledger
 def kickstart(
-    ledger: "pl.DataFrame",
+    ledger: pl.DataFrame,
     source: Path,
     users: Annotated[Path, typer.Option(help="A file with a row for each user.")],
     attribute: Annotated[
@@ -63,14 +63,14 @@ def kickstart(
 
 
 def users_of(
-    ledger: "pl.DataFrame",
+    ledger: pl.DataFrame,
     path: Path,
     attributes: list[str],
     out: Path,
     id_header: str | None,
     sheet: str | None,
     encoding: str,
-) -> "Users":
+) -> Users:
     from duecast.ledger.users import count_strangers, read_users
 
     users = read_users(path, attributes, id_header, sheet, encoding)

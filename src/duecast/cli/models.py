@@ -90,14 +90,14 @@ def export(
 
 def _models(
     repository: Path | None = None, backend: Backend = "python"
-) -> AbstractContextManager["Models"]:
+) -> AbstractContextManager[Models]:
     from duecast.config import load_settings
     from duecast.lifecycle.models import open_models
 
     return open_models(load_settings(), repository, backend)
 
 
-def _tell(pointer: "Pointer | None") -> None:
+def _tell(pointer: Pointer | None) -> None:
     if pointer is None:
         typer.echo("No fraud model is serving.")
         return

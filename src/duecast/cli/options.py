@@ -12,6 +12,7 @@ gets the file's `Path` in it.
 """
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from datetime import date
 from pathlib import Path
@@ -75,7 +76,9 @@ def _reader_options(
 
 
 def _reading(command: Command, metavar: str) -> Command:
-    table, *own = inspect.signature(command).parameters.values()
+    table, *own = inspect.signature(
+        command, annotation_format=Format.FORWARDREF
+    ).parameters.values()
     shared = inspect.signature(_reader_options).parameters
     wants_source = any(parameter.name == "source" for parameter in own)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @reads_ledger
 def score(
-    ledger: "pl.DataFrame",
+    ledger: pl.DataFrame,
     source: Path,
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
     model: Annotated[Path | None, typer.Option(help="Default: train one first.")] = None,

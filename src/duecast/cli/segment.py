@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 @reads_ledger
 def segment(
-    ledger: "pl.DataFrame",
+    ledger: pl.DataFrame,
     source: Path,
     model: Annotated[Path, typer.Option(help="The model whose hidden states describe users.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],

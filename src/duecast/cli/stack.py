@@ -51,7 +51,7 @@ def status() -> None:
         raise typer.Exit(1)
 
 
-def _stack() -> "Stack":
+def _stack() -> Stack:
     from duecast.deploy.stack import Stack, default_home
 
     return Stack(default_home())

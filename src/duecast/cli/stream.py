@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @reads_ledger
-def publish(ledger: "pl.DataFrame") -> None:
+def publish(ledger: pl.DataFrame) -> None:
     """Send a ledger to the input topics in time order."""
     from duecast.client import Client
     from duecast.config import load_settings

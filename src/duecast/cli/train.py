@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @reads_ledger
 def train(
-    ledger: "pl.DataFrame",
+    ledger: pl.DataFrame,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model folder to write.")],
     until: Annotated[date | None, date_option("Use only what was known before this day.")] = None,
     variant: Annotated[

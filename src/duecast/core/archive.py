@@ -78,7 +78,7 @@ class IdChecksums(array):  # type: ignore[type-arg]
     __slots__ = ()
 
     @classmethod
-    def of(cls, events: Iterable[Event]) -> "IdChecksums":
+    def of(cls, events: Iterable[Event]) -> IdChecksums:
         return cls("I", sorted(all_checksums(events)))
 
     def has(self, checksum: int) -> bool:
@@ -88,7 +88,7 @@ class IdChecksums(array):  # type: ignore[type-arg]
     def add(self, checksum: int) -> None:
         insort(self, checksum)
 
-    def merged(self, checksums: Iterable[int]) -> "IdChecksums":
+    def merged(self, checksums: Iterable[int]) -> IdChecksums:
         """Adding many one by one would move a long history's checksums once for each."""
         held, new = np.frombuffer(self, np.uint32), sorted(checksums)
         places = held.searchsorted(np.array(new, np.uint32))

@@ -74,9 +74,10 @@ def caps_of(weighed: NDArray[np.float64]) -> NDArray[np.int64]:
     """The first axis is `Arrears.weighed`."""
     _, over_90, _, ever_written_off, on_probation = weighed
     in_default = (over_90 + ever_written_off > MATERIAL_SHARE) | (on_probation > 0)
-    return np.where(
-        in_default, DEFAULT_CAP, np.where(is_delinquent(*weighed), DELINQUENT_CAP, TOP_SCORE)
-    )
+    caps = np.full(in_default.shape, TOP_SCORE)
+    caps[is_delinquent(*weighed)] = DELINQUENT_CAP
+    caps[in_default] = DEFAULT_CAP
+    return caps
 
 
 def arrears_of(evidence: Mapping[str, Evidence], day: int, cures: Iterable[Cure]) -> Arrears:

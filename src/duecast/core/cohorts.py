@@ -50,7 +50,7 @@ class Priors:
         return json.format(json.encode(_File(PRIORS_FORMAT, self.attributes, self.cohorts))) + b"\n"
 
     @classmethod
-    def from_json(cls, text: str) -> "Priors":
+    def from_json(cls, text: str) -> Priors:
         try:
             if (found := json.decode(text, type=_Header).format) != PRIORS_FORMAT:
                 raise DuecastError(f"it has format {found}: upgrade duecast to read it")

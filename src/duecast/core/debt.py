@@ -33,7 +33,7 @@ class Outcome(Struct, gc=False):
         """Grows with this debt's own events and age, however they interleave with others."""
         return self.revision * 1000 + (self.status == "unpaid") * (self.delay_days or 0)
 
-    def is_news(self, before: "Outcome | None") -> bool:
+    def is_news(self, before: Outcome | None) -> bool:
         """`unpaid` is restated at each revision, to outrank what a lagging clock said of it."""
         if before is None or self.status == "unpaid":
             return self != before

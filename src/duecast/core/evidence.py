@@ -79,7 +79,7 @@ class Evidence(Struct, array_like=True, gc=False):
     limit_e4: int | None = None  # the newest that was stated
     limit_local_us: int = 0
     forgiven_day: int = 0  # the next on which a write-off is a year old
-    repaid_at_once: dict[int, Lot] | None = None  # on their own day, so they may yet grow
+    repaid_at_once_e4: dict[int, int] | None = None  # lots repaid on their own day may yet grow
 
     @property
     def lost_e4(self) -> int:
@@ -107,8 +107,8 @@ class Evidence(Struct, array_like=True, gc=False):
         key = due_day * _DAYS_BEFORE_2100 + day
         lot = self.lots.get(key)
         if lot is None:
-            lot = self.repaid_at_once.get(key) if self.repaid_at_once else None
-            lot = self.lots[key] = lot or Lot(day, due_day)
+            earlier_e4 = self.repaid_at_once_e4.get(key, 0) if self.repaid_at_once_e4 else 0
+            lot = self.lots[key] = Lot(day, due_day, earlier_e4)
         lot.amount_e4 += amount_e4
         lot.unpaid_e4 += amount_e4
         self.owed_e4 += amount_e4
@@ -137,11 +137,11 @@ class Evidence(Struct, array_like=True, gc=False):
         self.owed_e4 += written_off_e4 - cut_e4
         self._keep(key, lot)
         if day <= lot.created_day and key not in self.lots:
-            others = (self.repaid_at_once or {}).items()
-            self.repaid_at_once = {k: each for k, each in others if each.created_day >= day}
-            self.repaid_at_once[key] = lot
+            others = (self.repaid_at_once_e4 or {}).items()
+            same_day = {k: e4 for k, e4 in others if k % _DAYS_BEFORE_2100 == lot.created_day}
+            self.repaid_at_once_e4 = same_day | {key: lot.amount_e4}
 
-    def forgiven_by(self, day: int) -> "Evidence":
+    def forgiven_by(self, day: int) -> Evidence:
         """With write-offs of over a year ago closed as late. It changes only a copy."""
         if not 0 < self.forgiven_day <= day:
             return self

@@ -21,7 +21,7 @@ class Forecast(Struct, array_like=True, gc=False):
     p_late_5: float
     p_late_30: float
     model_version: str
-    shadow: "Forecast | None" = None  # what a model on trial said
+    shadow: Forecast | None = None  # what a model on trial said
     fraud: FraudVerdict | None = None
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
 
 from duecast.config import Settings
 from duecast.core.events import Event
@@ -18,7 +17,6 @@ from duecast.state.sqlite import SqliteStore
 from duecast.state.store import Store
 
 Receiver = Callable[[OutputTopic, Sequence[Output]], None]
-Item = TypeVar("Item")
 
 
 class CallbackPublisher:
@@ -80,7 +78,7 @@ def final_scores(
         yield from assess_profiles(some, predictor, day, settings.priors)
 
 
-def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+def _batches[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch

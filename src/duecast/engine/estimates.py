@@ -1,7 +1,7 @@
 """Ask the model about many rows at once."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +22,6 @@ from duecast.models.score.rating import rate
 
 ROWS_PER_CALL = 512  # small enough to pad little and stay in the processor's cache
 DECIMALS = 7  # further digits are float32's noise, and would fill Kafka with what cannot compress
-
-Item = TypeVar("Item")
-Batch = TypeVar("Batch")
 
 
 class Delays(NamedTuple):
@@ -60,7 +57,7 @@ class Estimates(NamedTuple):
         )
 
 
-def in_batches_by_length(
+def in_batches_by_length[Item, Batch](
     rows: Sequence[Item],
     lengths: Sequence[int],
     stack: Callable[[list[Item]], Batch],

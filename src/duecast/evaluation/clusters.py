@@ -42,7 +42,8 @@ def cluster(points: Floats, most: int, seed: int) -> Labels:
         unclaimed = unclaimed[np.abs(unclaimed - unclaimed[0]).max(1) > NOISE]
         count += 1
     labels = KMeans(count, n_init=10, random_state=seed).fit_predict(points)
-    return np.unique(labels, return_inverse=True)[1]
+    renumbered: Labels = np.unique(labels, return_inverse=True)[1]
+    return renumbered
 
 
 def indices(points: Floats, labels: Labels, seed: int) -> Indices:

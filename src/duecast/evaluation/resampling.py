@@ -33,11 +33,11 @@ class Draws(Struct, frozen=True):
 
     values: Column
 
-    def __sub__(self, other: "Draws") -> "Draws":
+    def __sub__(self, other: Draws) -> Draws:
         """The paired difference. Both must come from the same `Sample`."""
         return Draws(self.values - other.values)
 
-    def root(self) -> "Draws":
+    def root(self) -> Draws:
         return Draws(np.sqrt(self.values))
 
     def estimate(self) -> Estimate:

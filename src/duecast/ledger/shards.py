@@ -3,14 +3,11 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from typing import TypeVar
 
 import polars as pl
 
-Result = TypeVar("Result")
 
-
-def map_shards(
+def map_shards[Result](
     work: Callable[[pl.DataFrame], Result], ledger: pl.DataFrame, rows: int, most_processes: int
 ) -> Iterator[Result]:
     """Shards have about `rows` each, so the results are the same with any number of cores."""

@@ -157,7 +157,8 @@ def _conditions(
     luck = rng.random(len(user))
     drawn = np.select([luck < 0.3 * fragility, luck < fragility], [_DISTRESSED, _STRETCHED], _SOUND)
     changes = rng.exponential(_CONDITION_DAYS, len(user)) < gap_days
-    return drawn[_latest(is_first | changes)]
+    conditions: Ints = drawn[_latest(is_first | changes)]
+    return conditions
 
 
 def _strain(rng: np.random.Generator, user: Ints, condition: Ints, utilization: Floats) -> Floats:

@@ -4,15 +4,13 @@ import re
 import tempfile
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from duecast.errors import DuecastError
-from duecast.models.kind import Info, ModelKind
-
-Content = TypeVar("Content")
+from duecast.models.kind import ModelInfo, ModelKind
 
 FORMAT = 2
 SCRIPT_FILE, WEIGHTS_FILE = "model.pt", "weights.safetensors"
@@ -33,7 +31,7 @@ def read_header(folder: Path, wanted: ModelKind[Any]) -> Header:
     return read_json(folder, CONFIG_FILE, Header)
 
 
-def read_info(folder: Path, kind: ModelKind[Info]) -> Info:
+def read_info[Info: ModelInfo](folder: Path, kind: ModelKind[Info]) -> Info:
     """Describe the model, having checked that it is whole and that this version can run it."""
     header = read_header(folder, kind)
     if header.kind != kind.name:
@@ -67,7 +65,7 @@ def check_replaceable(folder: Path) -> None:
     raise DuecastError(f"{folder} holds something other than a model; name a new or empty folder")
 
 
-def write_folder(
+def write_folder[Info: ModelInfo](
     folder: Path, kind: ModelKind[Info], script: bytes, weights: bytes, training: Struct, **own: Any
 ) -> Info:
     """`own` is what the kind adds to config.json. The folder appears whole or not at all."""
@@ -104,7 +102,7 @@ def _read(folder: Path, name: str) -> bytes:
         raise _damaged(folder, f"{name} is missing") from None
 
 
-def read_json(folder: Path, name: str, shape: type[Content]) -> Content:
+def read_json[Content](folder: Path, name: str, shape: type[Content]) -> Content:
     try:
         return msgspec.json.decode(_read(folder, name), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

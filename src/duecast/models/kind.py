@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -27,9 +27,6 @@ class ModelInfo(msgspec.Struct):
     sha256: dict[str, str]  # of the two binary files
 
 
-Info = TypeVar("Info", bound=ModelInfo)
-
-
 class Trial(NamedTuple):
     """A batch that a model must answer before any real one reaches it."""
 
@@ -38,7 +35,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ModelKind(Generic[Info]):
+class ModelKind[Info: ModelInfo]:
     name: str
     info_type: type[Info]
     layout: Layout

@@ -14,10 +14,10 @@ from msgspec import Struct
 from torch import nn
 
 from duecast.models.folder import write_folder
-from duecast.models.kind import Info, ModelKind
+from duecast.models.kind import ModelInfo, ModelKind
 
 
-def save_model(
+def save_model[Info: ModelInfo](
     model: nn.Module, kind: ModelKind[Info], folder: Path, training: Struct, **own: Any
 ) -> Info:
     """`own` is what the kind adds to config.json."""
@@ -67,7 +67,7 @@ def predicting() -> Iterator[None]:
 
 @contextmanager
 def _no_deprecation_warning() -> Iterator[None]:
-    """TorchScript is deprecated, but it is what Triton's PyTorch backend runs."""
+    """TorchScript is deprecated, but Triton's PyTorch backend runs it. Tests hold it to eager."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=r".*torch\.jit\.\w+` is deprecated")
+        warnings.filterwarnings("ignore", message=r"`torch\.jit\.\w+` is ", category=FutureWarning)
         yield

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from duecast.config import Settings, load_settings
 from duecast.core.calendar import Calendar
@@ -18,8 +18,6 @@ from duecast.queries.account_as_of import AccountAsOf, Question, account_as_of, 
 from duecast.queries.answers import Draw, Explanation, OpenTransactions, Score, WhatIf
 from duecast.queries.what_if import what_if
 from duecast.state.readers import CassandraReader, ClockedStore, SqliteReader
-
-Answer = TypeVar("Answer")
 
 
 class Queries:
@@ -100,7 +98,7 @@ class Queries:
             raise answer
         return answer
 
-    def _ask(self, question: Callable[[DelayPredictor], Answer]) -> Answer:
+    def _ask[Answer](self, question: Callable[[DelayPredictor], Answer]) -> Answer:
         """An answer takes several predictions. If a promotion falls between them, start again."""
         with suppress(_ModelChangedError):
             return question(_OneModel(self._predictor))

@@ -26,7 +26,7 @@ def write_book(users):
 
 def learned():
     cohorts = json.loads(Path("priors.json").read_text())["cohorts"]
-    return {"/".join(cohort["values"]): cohort["trust_scf_score"] for cohort in cohorts}
+    return {"/".join(cohort["values"]): cohort["score"] for cohort in cohorts}
 
 
 def test_priors_are_shrunk_by_size_and_tiny_cohorts_get_none(duecast):

@@ -54,7 +54,7 @@ class Examples:
         inputs = (tokens, lengths, self.context[rows], self.candidates[rows])
         return inputs, self.labels.of(rows)
 
-    def to(self, device: torch.device) -> "Examples":
+    def to(self, device: torch.device) -> Examples:
         tensors = self.tokens, self.starts, self.lengths, self.context, self.candidates
         tokens, starts, lengths, context, candidates = (each.to(device) for each in tensors)
         labels = Labels(*(each.to(device) for each in self.labels))

@@ -115,7 +115,7 @@ def _new_model(
 
 
 def _stop_early(
-    trial: "_Learner", held_out: Tensor, limit: int, report: Report
+    trial: _Learner, held_out: Tensor, limit: int, report: Report
 ) -> tuple[int, dict[str, float]]:
     best_epoch, best = 0, dict[str, float]()
     for epoch in range(1, limit + 1):

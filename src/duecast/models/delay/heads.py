@@ -28,7 +28,7 @@ class Labels(NamedTuple):
     horizon: Tensor  # a delay below this would have been seen by the end of the data
     age: Tensor  # from 0 at the end of the data to 1 at its start
 
-    def of(self, rows: Tensor) -> "Labels":
+    def of(self, rows: Tensor) -> Labels:
         return Labels(*(column[rows] for column in self))
 
 

@@ -32,7 +32,7 @@ class Examples:
     is_fraud: Mask
     weights: NDArray[np.float64]  # how many payments each stands for
 
-    def where(self, mask: Mask) -> "Examples":
+    def where(self, mask: Mask) -> Examples:
         return Examples(
             list(compress(self.model_rows, mask)), self.is_fraud[mask], self.weights[mask]
         )

@@ -9,7 +9,7 @@ Codes = NDArray[np.int32]
 
 SUMMARY_SIZE, ACTIVITY_SIZE = 24, 25
 ACTIVITY_WINDOWS = (75, 150, 300)
-AGE_EDGES_DAYS = np.array([1, 7, 30])
+AGE_EDGES_DAYS = np.array([1, 7, 30], np.float32)
 RAPID_MINUTES = 10
 
 
@@ -34,7 +34,7 @@ def future_summary(events: Floats, codes: Codes, amount_edges: Floats) -> list[f
 
 def activity_target(events: Floats, codes: Codes) -> list[float]:
     """7 values for each window, and the shortest window's first 4 less the longest's."""
-    windows = []
+    windows: list[list[float]] = []
     for size in ACTIVITY_WINDOWS:
         recent = events[:size]
         occupancy, change = _occupancy_and_change(codes[:size])

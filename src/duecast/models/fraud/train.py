@@ -63,7 +63,7 @@ def load_encoder(path: Path) -> HistoryEncoder:
             config = msgspec.json.decode((file.metadata() or {})[_ENCODER_KEY], type=EncoderConfig)
         encoder = HistoryEncoder(config)
         encoder.load_state_dict(safetensors.torch.load_file(path))
-    except (OSError, KeyError, RuntimeError, msgspec.DecodeError, safetensors.SafetensorError):
+    except OSError, KeyError, RuntimeError, msgspec.DecodeError, safetensors.SafetensorError:
         raise DuecastError(
             f"{path} is not an encoder that this version reads; make one with "
             "`duecast fraud pretrain`"

@@ -4,7 +4,7 @@ from base64 import b64decode, b64encode
 from functools import cache, cached_property
 from importlib.resources import files
 from math import log, log1p
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct, json
@@ -29,7 +29,6 @@ STEEPEST = MOST_POINTS_FOR_A_TRIFLE / POINTS_PER_LOG_ODDS / log1p(TRIFLE / PRIOR
 PRIOR_FILE = "prior.json"
 
 _EDGES = np.linspace(LOWEST, HIGHEST, PIECES + 1)[:, :, None]
-Array = TypeVar("Array", bound=Any)  # numpy's in serving, and torch's in training
 
 
 class Weights(NamedTuple):
@@ -47,7 +46,7 @@ def pieces_of(features: Doubles) -> Doubles:
     return climbed.reshape(PIECES * len(features), -1)
 
 
-def log_odds(weights: Weights, pieces: Array) -> Array:
+def log_odds[Array: Any](weights: Weights, pieces: Array) -> Array:
     """Of each answer being yes. A unit's slope lies between 0 and 1."""
     units = weights.slopes @ pieces + weights.shifts
     units = units + weights.bends * (units * units + 1) ** 0.5
@@ -65,7 +64,7 @@ class Scorecard(Struct, frozen=True, dict=True):
     arrays: list[bytes]  # `Weights`, as float64. The last answer is that for 30 days
 
     @classmethod
-    def of(cls, usual: UsualDebts, weights: Weights) -> "Scorecard":
+    def of(cls, usual: UsualDebts, weights: Weights) -> Scorecard:
         return cls(usual, [np.asarray(each, "<f8").tobytes() for each in weights])
 
     @cached_property
@@ -100,7 +99,7 @@ class Scorecard(Struct, frozen=True, dict=True):
         return b64encode(json.encode(self)).decode()
 
     @classmethod
-    def from_text(cls, text: str) -> "Scorecard":
+    def from_text(cls, text: str) -> Scorecard:
         return json.decode(b64decode(text), type=cls)
 
 
