@@ -39,8 +39,9 @@ def train_model(
         score = fit_scorecard(sample.cases(examples.end_day), sample.usual_debts())
     report(
         f"Learned from the ledger: {score.own_weight:.0%} of the score ({score.cases:,} cases with "
-        f"90 known days after them) and {own_weight:.0%} of the delay model. "
-        "The rest is a prior from simulated payers"
+        f"90 known days after them) and {own_weight:.0%} of the delay model"
+        + ". The rest is a prior from simulated payers"
+        * (min(own_weight, score.own_weight) < 1)
     )
     record = TrainingRecord(
         users=examples.users,

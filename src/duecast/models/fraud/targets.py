@@ -38,7 +38,7 @@ def activity_target(events: Floats, codes: Codes) -> list[float]:
     for size in ACTIVITY_WINDOWS:
         recent = events[:size]
         occupancy, change = _occupancy_and_change(codes[:size])
-        spread, largest = _moments(recent[:, 0])[1], np.log1p(recent[:, 0].max())
+        spread, largest = _moments(recent[:, 0])[1], float(np.log1p(recent[:, 0].max()))
         windows.append(
             [*activity_profile(recent), occupancy.mean(), change.mean(), spread, largest]
         )
