@@ -109,7 +109,7 @@ def test_a_bad_setting_is_named_and_not_echoed(ledger, monkeypatch):
     ("module", "heavy"),
     [
         ("duecast.cli.main", "torch polars numpy faust pydantic"),
-        ("duecast.client", "torch polars faust cassandra"),
+        ("duecast.client", "torch polars numpy faust cassandra"),
         ("duecast.streams.worker", "torch polars"),
     ],
 )

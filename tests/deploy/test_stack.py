@@ -20,6 +20,7 @@ from duecast.cli.stack import app
 from duecast.deploy.stack import HOST, Credentials, Ports, Stack, Tls, process
 from duecast.errors import DuecastError
 from duecast.inference.repository import add_to_repository, triton_name_of
+from duecast.models.torchscript import load_script
 
 pytestmark = pytest.mark.servers
 
@@ -63,7 +64,9 @@ def assert_serves(stack, model, batch=3, length=5, candidates=4):
     ]
     with stack.triton.client() as client:
         served = client.infer(triton_name_of(model), inputs, client_timeout=60)
-    expected = torch.jit.load(model / "model.pt")(*map(torch.from_numpy, arrays.values()))
+    expected = load_script((model / "model.pt").read_bytes())(
+        *map(torch.from_numpy, arrays.values())
+    )
     np.testing.assert_allclose(served.as_numpy("DELAYS__0"), expected, rtol=1e-5)
 
 

@@ -1,10 +1,12 @@
 import numpy as np
+import polars as pl
 import pytest
 
 from duecast.cli.monitor_text import show_health
 from duecast.core.forecasts import Forecast
 from duecast.core.tokens import DelayOutput
 from duecast.engine.embedded import CallbackPublisher, EmbeddedEngine
+from duecast.lifecycle.comparison import compare_models
 from duecast.lifecycle.monitor import monitor
 from duecast.lifecycle.outcomes import gather
 from duecast.lifecycle.psi import psi
@@ -115,11 +117,17 @@ def test_a_score_that_no_longer_means_its_chance_is_drift(steady, capsys):
     assert "PSI of the score" in capsys.readouterr().out
 
 
-def test_a_shadow_with_better_delays_and_a_worse_score_is_not_better(shifted):
+def test_a_model_with_better_delays_and_a_worse_score_is_not_better(shifted):
     prior = prior_scorecard()
     hopeful = Scorecard.of(prior.usual, prior.weights._replace(levels=prior.weights.levels - 9))
     [contest] = health_of(shifted, scorecards={"fifth": prior, "three-fifths": hopeful}).shadows
-    assert (contest.score.worse, contest.finding) == (True, "mixed")
+    assert (contest.score.worse, contest.score.better) == (True, False)
+    debts = gather(shifted.store, shifted.outcomes, UTC_CALENDAR, 0).debts.unnest("predicted_delay")
+    exact = debts.with_columns(p_late_5=(pl.col("delay") > 5).cast(pl.Float64))
+    findings = [
+        compare_models("a", "b", exact, debts, each).finding for each in (None, contest.score)
+    ]
+    assert findings == ["better", "mixed"]
 
 
 def test_psi_is_finite_when_bins_are_empty():

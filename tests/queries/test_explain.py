@@ -60,7 +60,7 @@ def test_each_figure_is_what_the_stream_would_say(tmp_path, small_model, events,
     assert answer.open_count == len(answer.open_transactions) > 0
     for each in answer.open_transactions:
         payment = repay(each.transaction_id, 200.5, id="now")
-        assert each.score_if_repaid == streamed([*events, payment])
+        assert each.score_if_repaid == streamed([*events, payment]) >= answer.score
 
 
 def test_an_archived_debt_is_examined_only_within_the_budget(tmp_path, monkeypatch):

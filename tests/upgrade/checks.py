@@ -82,7 +82,14 @@ def _summary(store, user_id):
         "profile": account.profile,
         "sequence": account.sequence,
         "wake_day": record.wake_day,
-        "warnings": (record.warnings.active, record.warnings.episodes),
+        "warnings": [  # 0.1.0 raised `score_drop` on the paper's score
+            {
+                condition: each
+                for condition, each in by_condition.items()
+                if condition != "score_drop"
+            }
+            for by_condition in (record.warnings.active, record.warnings.episodes)
+        ],
         "fraud_window": (record.fraud_window, record.fraud_window_count),
         "forecasts": {
             (key, index): figure
@@ -101,15 +108,17 @@ def _check_updates(upgraded, steady):
     for user_id, updates in ours.items():
         sequences = [update["sequence"] for update in updates]
         assert sequences == sorted(set(sequences)), f"{user_id}'s sequence does not rise"
-        # 0.1.0 had no updates for silence, and its `score` was the paper's.
-        right_by_id = {update["id"]: update for update in theirs[user_id]}
-        missing = right_by_id.keys() - {update["id"] for update in updates}
-        assert {right_by_id[each]["cause"] for each in missing} <= {"clock"}
-        for got in updates:
-            right = right_by_id[got["id"]]
+        # 0.1.0 had no updates for silence: the upgrade makes up for them with one.
+        got_by_id, right_by_id = ({u["id"]: u for u in each} for each in (updates, theirs[user_id]))
+        unpaired = [(got_by_id | right_by_id)[key] for key in got_by_id.keys() ^ right_by_id.keys()]
+        assert {(each["cause"], each["days_past_due"]) for each in unpaired} <= {("clock", 0)}
+        assert len(got_by_id.keys() - right_by_id.keys()) <= 1
+        assert updates[-1].get("p_delinquent") is not None, f"{user_id} keeps the old score"
+        for key in got_by_id.keys() & right_by_id.keys():
+            got, right = got_by_id[key], right_by_id[key]
             for name in ("sequence", "as_of", "open_amount", "days_past_due"):
                 assert got[name] == right[name], (user_id, name)
-            if got.get("trust_scf_score") is None:
+            if got.get("trust_scf_score") is None:  # 0.1.0's `score` was the paper's
                 got["trust_scf_score"] = got["score"]
             else:
                 assert (got["score"], got["status"]) == (right["score"], right["status"])

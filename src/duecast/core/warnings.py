@@ -1,12 +1,14 @@
 """Early warnings: raised once when a condition begins, cleared once when it ends."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from duecast.core.aging import Aging
 from duecast.core.debt import DEFAULT_AFTER_DAYS, Debt
+
+if TYPE_CHECKING:  # the client reads the thresholds, and has no numpy
+    from duecast.core.aging import Aging
 
 Severity = Literal["low", "medium", "high", "critical"]
 
@@ -14,7 +16,7 @@ Severity = Literal["low", "medium", "high", "critical"]
 @dataclass(frozen=True)
 class Thresholds:
     past_due_days: tuple[int, ...] = (5, 30, 60, 90)
-    score_drop_points: int = 200
+    score_drop_points: int = 150
     score_drop_days: int = 30
     p_late_30: float = 0.2
     utilization_above_habit: float = 0.6

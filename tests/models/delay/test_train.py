@@ -89,12 +89,13 @@ def test_a_tiny_ledger_gives_a_model_that_tells_payers_apart(tmp_path, delay):
 
 
 def test_a_young_ledger_does_not_take_what_it_has_not_seen_for_very_late(tmp_path):
+    """Delays run evenly from 20 days early to 24 late, for a mean of 7. None has reached 21."""
     histories = [
-        [draw("a", day / 4, user=str(day)), repay("a", day / 4 + 30 + day % 9, user=str(day))]
-        for day in range(140)
+        [draw("a", n / 6, 450, user=str(n)), repay("a", n / 6 + 10 + n * 7 % 45, user=str(n))]
+        for n in range(300)
     ]
-    train(tmp_path, histories, until=at(36))
-    assert predict(tmp_path, [row_with(0)])[0, DRAWN, DelayOutput.MEAN_DAYS] < 20
+    train(tmp_path, histories, until=at(50))
+    assert 3 < predict(tmp_path, [row_with(0)])[0, DRAWN, DelayOutput.MEAN_DAYS] < 14
 
 
 @pytest.mark.parametrize("variant", ["default", "paper"])
