@@ -7,7 +7,7 @@ from msgspec import Struct
 from duecast.core.arrears import DELINQUENT_AFTER_DAYS, PROBATION_DAYS, Amounts, Arrears, arrears_of
 from duecast.core.cohorts import Priors
 from duecast.core.debt import DEFAULT_AFTER_DAYS, MAX_DELAY_DAYS, WRITE_OFF_MEMORY_DAYS
-from duecast.core.evidence import MEMORY_DAYS, Evidence, EvidenceRow
+from duecast.core.evidence import MEMORY_DAYS, EvidenceRow
 from duecast.core.profile import CreditProfile
 from duecast.core.units import DAY_US
 
@@ -96,7 +96,7 @@ def aging_of(profile: CreditProfile, day: int, priors: Priors | None = None) -> 
         profile.currency,
         open_e4,
         owed_e4 and {currency: owed for currency, owed in owed_e4.items() if owed},
-        [*map(Evidence.row, evidence.values(), evidence)],
+        [each.row(currency) for currency, each in evidence.items()],
         wake_day,
         priors.score(profile.attributes) if priors and profile.attributes else None,
     )

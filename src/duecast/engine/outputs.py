@@ -19,6 +19,7 @@ from duecast.core.warnings import WarningChange
 from duecast.engine.steps import Step
 
 RECORD_FORMAT = 1
+_EMPTY_DIGEST = blake2s(digest_size=16)  # copying it is faster than making one
 
 Output = dict[str, Any]  # a record as its consumers see it
 OutputTopic = Literal["score-updated", "early-warning", "retraining-outcomes"]
@@ -96,7 +97,9 @@ def as_outputs(records: Sequence[Any]) -> list[Output]:
 
 def output_id(*parts: str) -> str:
     """Made of what the output is about, so it is the same on every redelivery."""
-    return blake2s("\0".join(parts).encode(), digest_size=16).hexdigest()
+    digest = _EMPTY_DIGEST.copy()
+    digest.update("\0".join(parts).encode())
+    return digest.hexdigest()
 
 
 def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) -> ScoreUpdate:

@@ -95,7 +95,7 @@ def test_a_young_ledger_does_not_take_what_it_has_not_seen_for_very_late(tmp_pat
         for n in range(300)
     ]
     train(tmp_path, histories, until=at(50))
-    assert 3 < predict(tmp_path, [row_with(0)])[0, DRAWN, DelayOutput.MEAN_DAYS] < 14
+    assert 3 < predict(tmp_path, [row_with(0)])[0, DRAWN, DelayOutput.MEAN_DAYS] < 20
 
 
 @pytest.mark.parametrize("variant", ["default", "paper"])

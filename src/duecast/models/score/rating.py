@@ -14,7 +14,7 @@ from duecast.models.score.features import Features, Users, features_of
 from duecast.models.score.scorecard import EVEN_ODDS_SCORE, POINTS_PER_LOG_ODDS, Scorecard
 from duecast.models.score.totals import Doubles
 
-USERS_AT_ONCE = 512  # their arrays stay in the processor's cache
+USERS_AT_ONCE = 1024
 EXPLAINED_FROM_POINTS = 60  # under a newcomer's learned points, which their score is 35 under
 _CAUSES = np.arange(len(Cause))[:, None]
 

@@ -5,7 +5,6 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from duecast.core.aging import Aging
@@ -83,9 +82,7 @@ class Totals(NamedTuple):
 
 def totals_of(usual: UsualDebts, agings: Sequence[Aging]) -> Totals:
     rows = [row for aging in agings for row in aging.evidence or _NO_EVIDENCE]
-    currencies, on_terms, without_terms, lateness_sums, lots, _, limits, *_ = zip(
-        *map(astuple, rows), strict=True
-    )
+    currencies, limits = [row.currency for row in rows], [row.limit_e4 for row in rows]
     counts = np.array([len(aging.evidence) or 1 for aging in agings])
     user_day = np.array([aging.day for aging in agings], np.float64)
     day, sizes = user_day.repeat(counts), {name: usual.size_e4(name) for name in set(currencies)}
@@ -93,17 +90,19 @@ def totals_of(usual: UsualDebts, agings: Sequence[Aging]) -> Totals:
     limit_e4 = np.array([np.inf if each is None else each for each in limits], np.float64)
     unlimited = np.isinf(limit_e4)
 
-    open_lots, if_paid, owed_e4 = _open_lots(usual, lots, day, usual_e4)
+    open_lots, if_paid, owed_e4 = _open_lots(usual, [row.lots for row in rows], day, usual_e4)
     open_lots[:, UNLIMITED] = open_lots[:, OWED][:, :1] * unlimited
-    earned = _earned(on_terms, day) / usual_e4
+    earned = _earned([row.earned_on_terms for row in rows], day) / usual_e4
     earned = np.concatenate([earned, earned[EARNED]])
     if not usual.terms_days:
-        earned[: BY_YEAR.stop] += _earned(without_terms, day) / usual_e4
+        earned[: BY_YEAR.stop] += (
+            _earned([row.earned_without_terms for row in rows], day) / usual_e4
+        )
     earned[BALANCE] *= unlimited
     if_paid[:, BALANCE] *= unlimited
 
     # Old lateness is forgotten, unless the user is late again.
-    late = _unpacked(lateness_sums, NO_LATENESS)
+    late = _unpacked([row.lateness for row in rows], NO_LATENESS)
     since = np.maximum(day - late[0], 0)
     kept = np.interp(since, (LATENESS_KEPT_DAYS, LATENESS_GONE_DAYS), (1, 0))
     kept[open_lots[:, LATE.start].any(0)] = 1
