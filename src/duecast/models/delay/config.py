@@ -17,6 +17,7 @@ class ModelConfig:
     heads: int = 4
     layers: int = 1
     dropout: float = 0.1
+    activation: Literal["silu", "relu"] = "silu"  # a folder that names none has SiLU
 
     # A prior from simulated payers weighs as much as this many of the book's own transactions.
     prior_transactions: int = 0

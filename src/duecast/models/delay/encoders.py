@@ -72,15 +72,20 @@ def _distance_polynomials(places: int) -> Tensor:
     return factors
 
 
+def activation_of(config: ModelConfig) -> nn.Module:
+    return (nn.ReLU if config.activation == "relu" else nn.SiLU)(inplace=True)
+
+
 class FeedForward(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.up = nn.Linear(config.width, 2 * config.width)
+        self.activation = activation_of(config)
         self.dropout = nn.Dropout(config.dropout)
         self.down = nn.Linear(2 * config.width, config.width)
 
     def forward(self, x: Tensor) -> Tensor:
-        change: Tensor = self.down(self.dropout(functional.silu(self.up(x), inplace=True)))
+        change: Tensor = self.down(self.dropout(self.activation(self.up(x))))
         return change.add_(x)
 
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from duecast.models.delay.config import ModelConfig
-from duecast.models.delay.encoders import FeedForward, Recurrent, Transformer
+from duecast.models.delay.encoders import FeedForward, Recurrent, Transformer, activation_of
 from duecast.models.delay.features import Embedding, FullFeatures, PaperFeatures
 from duecast.models.delay.heads import DistributionHead, PointHead
 
@@ -20,6 +19,7 @@ class DelayModel(nn.Module):
             Embedding(size, config.width) for size in self.features.sizes
         )
         self.history_mix = nn.Linear(config.width, config.width)
+        self.activation = activation_of(config)
         self.candidate_mix = FeedForward(config)
         self.encoder = (
             Transformer(config, self.features.places)
@@ -39,9 +39,9 @@ class DelayModel(nn.Module):
         self, tokens: Tensor, lengths: Tensor, context: Tensor, candidates: Tensor
     ) -> Tensor:
         features = self.features(tokens, lengths, context, candidates)
-        history = functional.silu(self.history(features.history), inplace=True)
+        history = self.activation(self.history(features.history))
         asked = self.candidate(features.candidates).add_(self.context(features.context))
-        history = functional.silu(self.history_mix(history), inplace=True).add_(history)
+        history = self.activation(self.history_mix(history)) + history
         states: Tensor = self.encoder(history, self.candidate_mix(asked), features)
         return states
 

@@ -7,7 +7,7 @@ from duecast.models.delay.config import ModelConfig
 _PAPER = ModelConfig(inputs="paper", target="log_days", layers=2)
 
 VARIANTS: dict[str, ModelConfig] = {
-    "default": ModelConfig(prior_transactions=1000),
+    "default": ModelConfig(activation="relu", prior_transactions=1000),
     "paper": _PAPER,
     "lstm": replace(_PAPER, encoder="lstm", layers=1),
     "gru": replace(_PAPER, encoder="gru", layers=1),
