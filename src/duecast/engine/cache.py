@@ -97,6 +97,6 @@ class AccountCache:
             + len(fold.archived_checksums)
         )
         debts = len(account.profile.debts) or not record.event_count
-        weight = 3200 + 2 * packed_bytes + 1100 * debts
+        weight = 3200 + 2 * packed_bytes + 1300 * debts
         self._total_bytes += weight - account.weight_bytes
         account.weight_bytes = weight

@@ -1,7 +1,7 @@
 """The engine with no servers: an in-process model, an embedded store and outputs in a callback."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import batched
 
 from duecast.config import Settings
 from duecast.core.events import Event
@@ -60,7 +60,7 @@ def replay(
     """Stream time-ordered events through the engine, as `worker --clock events` would."""
     engine = EmbeddedEngine(store or SqliteStore(), predictor, publisher, settings, replay=True)
     engine.claim([0])
-    for batch in _batches(events, settings.batch_records):
+    for batch in batched(events, settings.batch_records, strict=False):
         for refusal in engine.process([PartitionEvents(0, batch)]):
             raise DuecastError(f"user {batch[refusal.position].user_id!r}: {refusal.reason}")
     engine.complete(engine.advance(0, until_day))
@@ -74,11 +74,5 @@ def final_scores(
     settings: Settings,
 ) -> Iterator[Assessment]:
     """What a replay's last update would say of each user."""
-    for some in _batches(profiles, settings.batch_records):
+    for some in batched(profiles, settings.batch_records, strict=False):
         yield from assess_profiles(some, predictor, day, settings.priors)
-
-
-def _batches[Item](items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch

@@ -1,6 +1,7 @@
 """The scores of a batch of users, and what each cause costs them."""
 
 from collections.abc import Sequence
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -26,16 +27,19 @@ class Ratings(NamedTuple):
 
 def rate(scorecard: Scorecard, agings: Sequence[Aging], reasons: bool) -> Ratings:
     parts = [
-        _rate(scorecard, agings[start : start + USERS_AT_ONCE], reasons)
-        for start in range(0, len(agings), USERS_AT_ONCE)
-    ] or [Ratings(np.empty(0), np.empty((0, 2), np.int64))]
+        _rate(scorecard, some, reasons) for some in batched(agings, USERS_AT_ONCE, strict=False)
+    ]
+    parts = parts or [Ratings(np.empty(0), np.empty((0, 2), np.int64))]
     return Ratings(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def features_on(usual: UsualDebts, agings: Sequence[Aging]) -> Features:
     """What a scorecard would be shown of these users."""
-    supposed = Counterfactuals(usual, agings)
-    return features_of(usual, supposed.users(supposed.as_is()))
+    batches = (
+        Counterfactuals(usual, some) for some in batched(agings, USERS_AT_ONCE, strict=False)
+    )
+    parts = [features_of(usual, each.users(each.as_is())) for each in batches]
+    return Features(*(np.concatenate(columns, -1) for columns in zip(*parts, strict=True)))
 
 
 def _rate(scorecard: Scorecard, agings: Sequence[Aging], reasons: bool) -> Ratings:
