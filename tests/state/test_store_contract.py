@@ -101,3 +101,17 @@ def test_a_keyspace_keeps_its_first_number_of_shards(deployment):
     deployment.options["cassandra_shards"] = 8
     with pytest.raises(DuecastError, match="stored in 7 shards"):
         CassandraStore(deployment.settings)
+
+
+@pytest.mark.servers
+def test_opening_waits_for_a_table_that_another_process_is_creating(deployment, monkeypatch):
+    agree, failures = CassandraStore._agree_on_shards, [UnavailableError("Unknown CF 0de47d78")]
+
+    def not_yet(store):
+        if failures:
+            raise failures.pop()
+        return agree(store)
+
+    monkeypatch.setattr(CassandraStore, "_agree_on_shards", not_yet)
+    with closing(CassandraStore(deployment.settings)) as store:
+        assert (failures, store.fact("shards")) == ([], str(deployment.settings.cassandra_shards))

@@ -58,8 +58,7 @@ class CassandraStore:
             self._cluster = make_cluster(settings)
             try:
                 self._session = self._cluster.connect()
-                create_missing(self._session, settings)
-                self._shard_count = self._agree_on_shards()
+                self._shard_count = self._open_keyspace()
             except BaseException:
                 self._cluster.shutdown()
                 raise
@@ -189,6 +188,19 @@ class CassandraStore:
 
     def query(self, statement: str, *values: Any) -> list[Any]:
         return self._run([(self._prepared(statement), values)])
+
+    def _open_keyspace(self) -> int:
+        """A table that another process is creating is named a moment before it can be read."""
+        deadline = time.monotonic() + self._settings.timeout_seconds
+        while True:
+            try:
+                with cassandra_outages(self._settings):
+                    create_missing(self._session, self._settings)
+                    return self._agree_on_shards()  # which reads the table that is created last
+            except UnavailableError as error:
+                if "Unknown CF" not in str(error) or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.1)
 
     def _agree_on_shards(self) -> int:
         """Whoever first opens a keyspace fixes the number for good."""
