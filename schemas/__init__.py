@@ -10,13 +10,16 @@ from typing import Any, TypedDict
 
 TRANSACTIONS = "transaction-created"
 REPAYMENTS = "repayment-settled"
+AMENDMENTS = "account-amended"
 FRAUD_REPORTS = "fraud-reported"
 SCORES = "score-updated"
 WARNINGS = "early-warning"
 OUTCOMES = "retraining-outcomes"
 DEAD_LETTERS = "dead-letter"
-INPUTS = (TRANSACTIONS, REPAYMENTS, FRAUD_REPORTS)
-TOPICS = (*INPUTS, SCORES, WARNINGS, OUTCOMES, DEAD_LETTERS)
+EXPORTS = "export-published"
+ACCOUNT_INPUTS = (TRANSACTIONS, REPAYMENTS, AMENDMENTS)
+INPUTS = (*ACCOUNT_INPUTS, FRAUD_REPORTS)
+TOPICS = (*INPUTS, SCORES, WARNINGS, OUTCOMES, DEAD_LETTERS, EXPORTS)
 
 
 @cache
@@ -25,6 +28,7 @@ def schema_of(topic: str) -> dict[str, Any]:
     return schema
 
 
+@cache
 def earlier_schemas() -> list[dict[str, Any]]:
     """Those that records of earlier releases name."""
     return [json.loads(file.read_bytes()) for file in (files(__name__) / "earlier").iterdir()]

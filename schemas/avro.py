@@ -1,4 +1,4 @@
-"""Reads an event that was written with our own schema, at twice the general speed.
+"""Reads an event that was written with one of our own schemas, at twice the general speed.
 
 Avro holds times and money as the integers that an event wants, so no logical type is converted.
 """
@@ -29,4 +29,7 @@ class OwnSchemaReader:
         for name in self._amounts:
             if (digits := record[name]) is not None:
                 record[name] = int.from_bytes(digits, signed=True)
+        if allocations := record.get("allocations"):
+            for key, digits in allocations.items():
+                allocations[key] = int.from_bytes(digits, signed=True)
         return self._event_type(*record.values())

@@ -13,9 +13,16 @@ import msgspec
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from duecast.config import Settings, revealed
-from duecast.core.events import FraudReported, Input, RepaymentSettled, TransactionCreated
+from duecast.core.events import (
+    AccountAmended,
+    FraudReported,
+    Input,
+    RepaymentSettled,
+    TransactionCreated,
+)
 from duecast.errors import DuecastError, InvalidEventError
 from duecast.schemas import (
+    AMENDMENTS,
     FRAUD_REPORTS,
     REPAYMENTS,
     TOPICS,
@@ -26,8 +33,9 @@ from duecast.schemas import (
 )
 from duecast.schemas.avro import OwnSchemaReader
 from duecast.schemas.records import (
+    AmendmentFields,
     FraudReportFields,
-    RepaymentFields,
+    RepaymentObject,
     TransactionFields,
 )
 
@@ -39,7 +47,8 @@ SINGLE_OBJECT, SINGLE_OBJECT_HEADER_BYTES = b"\xc3\x01", 10
 REGISTRY_FRAME, REGISTRY_HEADER_BYTES = b"\x00", 5
 _INPUT_TYPES: dict[str, tuple[type, type[Input]]] = {
     TRANSACTIONS: (TransactionFields, TransactionCreated),
-    REPAYMENTS: (RepaymentFields, RepaymentSettled),
+    REPAYMENTS: (RepaymentObject, RepaymentSettled),
+    AMENDMENTS: (AmendmentFields, AccountAmended),
     FRAUD_REPORTS: (FraudReportFields, FraudReported),
 }
 _to_json = msgspec.json.Encoder().encode
@@ -58,10 +67,7 @@ class Codec:
             raise DuecastError("DUECAST_OUTPUT_FORM=registry needs DUECAST_REGISTRY_OPTIONS")
 
         self._schemas = {topic: fastavro.parse_schema(schema_of(topic)) for topic in TOPICS}
-        self._own_readers = {
-            topic: OwnSchemaReader(schema_of(topic), event_type)
-            for topic, (_, event_type) in _INPUT_TYPES.items()
-        }
+        self._own_readers: dict[tuple[str, bytes], OwnSchemaReader] = {}  # by topic and header
         self._headers: dict[str, bytes] = {}
         self._writers: dict[bytes, Any] = {}  # by header
         for path in settings.writer_schemas.glob("*.avsc") if settings.writer_schemas else ():
@@ -70,8 +76,8 @@ class Codec:
             except Exception as error:
                 raise DuecastError(f"{path} is not an Avro schema: {error}") from None
             self._writers[single_object_header(schema)] = schema
-        for schema in (*map(fastavro.parse_schema, earlier_schemas()), *self._schemas.values()):
-            self._writers[single_object_header(schema)] = schema
+        for schema in (*earlier_schemas(), *map(schema_of, TOPICS)):
+            self._learn(single_object_header(schema), schema)
 
     def encode(self, topic: str, records: Sequence[object]) -> list[bytes]:
         """Each record is a struct or a dict with the fields of the topic's schema."""
@@ -90,19 +96,16 @@ class Codec:
             raise InvalidEventError("the record is empty")
         if len(value) > MAX_RECORD_BYTES:
             raise InvalidEventError(f"the record is over {MAX_RECORD_BYTES:,} bytes")
-        if self._writer(topic, value) is self._schemas[topic]:
-            event: Input = _read_avro(topic, value, self._own_readers[topic].read)
+        if reader := self._own_readers.get((topic, self._header_of(value))):
+            event: Input = _read_avro(topic, value, reader.read)
             event.check()
         else:
             event = self.decode(topic, value, _INPUT_TYPES[topic][0]).to_event()
         return event
 
     def decode(self, topic: str, value: bytes, into: Any = None) -> Any:
-        into, writer, ours = (
-            into or record_type(topic),
-            self._writer(topic, value),
-            self._schemas[topic],
-        )
+        into, ours = into or record_type(topic), self._schemas[topic]
+        writer = self._writers.get(self._header_of(value))
         try:
             if writer is None:
                 return msgspec.json.decode(value, type=into)
@@ -117,19 +120,30 @@ class Codec:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InvalidEventError(f"the record is neither Avro nor JSON: {error}") from None
 
-    def _writer(self, topic: str, value: bytes) -> Any:
-        """The schema that the record names, or None if it is not Avro."""
+    def _header_of(self, value: bytes) -> bytes:
+        """It is among the `_writers` afterwards, or empty if the record is not Avro."""
         if value.startswith(SINGLE_OBJECT):
             size = SINGLE_OBJECT_HEADER_BYTES
         elif value.startswith(REGISTRY_FRAME):
             size = REGISTRY_HEADER_BYTES
         else:
-            return None
+            return b""
         if len(value) < size:
             raise InvalidEventError("the record is cut short")
-        return self._writers.get(value[:size]) or self._look_up(topic, value[:size])
+        if (header := value[:size]) not in self._writers:
+            self._look_up(header)
+        return header
 
-    def _look_up(self, topic: str, header: bytes) -> Any:
+    def _learn(self, header: bytes, schema: Any) -> None:
+        ours = (self._schemas[topic] for topic in TOPICS if schema == schema_of(topic))
+        self._writers[header] = next(ours, None) or fastavro.parse_schema(schema)
+        for topic, (_, event_type) in _INPUT_TYPES.items():
+            # Those of earlier releases lack only fields at the end.
+            is_own = schema == schema_of(topic) or schema in earlier_schemas()
+            if is_own and schema["name"] == schema_of(topic)["name"]:
+                self._own_readers[topic, header] = OwnSchemaReader(schema, event_type)
+
+    def _look_up(self, header: bytes) -> None:
         if header.startswith(SINGLE_OBJECT):
             raise InvalidEventError(
                 f"the schema with fingerprint {header[2:].hex()} is not in DUECAST_WRITER_SCHEMAS"
@@ -138,12 +152,9 @@ class Codec:
             raise InvalidEventError("the record names a registry, and none is configured")
         schema = self._registry.schema(int.from_bytes(header[1:]))
         try:
-            is_ours = schema == schema_of(topic)
-            writer = self._schemas[topic] if is_ours else fastavro.parse_schema(schema)
+            self._learn(header, schema)
         except Exception as error:
             raise InvalidEventError(f"the record's schema cannot be read: {error}") from None
-        self._writers[header] = writer
-        return writer
 
     def _header(self, topic: str) -> bytes:
         if topic not in self._headers:

@@ -12,7 +12,7 @@ from duecast.config import Settings
 from duecast.core.calendar import Calendar
 from duecast.core.units import micros_of
 from duecast.errors import DuecastError
-from duecast.schemas import INPUTS, TRANSACTIONS
+from duecast.schemas import EXPORTS, INPUTS, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.state.accounts import account_from
 from duecast.state.cassandra import CassandraStore
@@ -34,16 +34,17 @@ def erase_user(settings: Settings, user_id: str) -> None:
     publisher = KafkaPublisher(settings, Codec(settings))
     # The user's worker drops its copy on reading this, and tells consumers after its last output.
     publisher.send(TRANSACTIONS, [(user_id, None)], headers=[ERASED_HEADER])
+    publisher.send(EXPORTS, [(user_id, None)])
     publisher.confirm()
 
 
 def repartition(settings: Settings, count: int) -> None:
     """Producers may go on. If it is interrupted, workers refuse to start until it is run again."""
     topics = Topics(settings)
-    counts = topics.partition_counts()
-    inputs = {topic: counts.get(topic, 0) for topic in INPUTS}
-    if not all(inputs.values()):
+    if TRANSACTIONS not in topics.partition_counts():
         raise DuecastError("the input topics do not exist yet: set DUECAST_PARTITIONS instead")
+    counts = topics.create_missing()
+    inputs = {topic: counts[topic] for topic in INPUTS}
     if count < max(inputs.values()):
         raise DuecastError(f"Kafka cannot go from {max(inputs.values())} partitions to fewer")
     with kafka_outages(settings):
@@ -73,6 +74,7 @@ def _rebuild_alarms(store: CassandraStore, count: int, calendar: Calendar) -> No
     while some := list(islice(accounts, ACCOUNTS_PER_SAVE)):
         changes = [Changes(claim, day, alarms=defaultdict(set)) for claim in claims]
         for user_id, stored in some:
-            if wake_day := account_from(store, user_id, stored, calendar).record.wake_day:
+            record = account_from(store, user_id, stored, calendar).record
+            if wake_day := record.day if record.unsent_outcomes else record.wake_day:
                 changes[murmur2(user_id.encode(), count)].alarms[wake_day].add(user_id)
         store.save(changes)

@@ -40,6 +40,10 @@ class Batch(Struct):
     erased_users: list[str]
     offsets: Offsets
 
+    def arrived_us(self, position: int) -> int:
+        """The record's own timestamp. One that a producer set in the future cannot be true."""
+        return min(self.messages[position].timestamp()[1] * 1000, time.time_ns() // 1000)
+
 
 class InputConsumer:
     def __init__(
@@ -99,7 +103,7 @@ class InputConsumer:
         """It grows with the backlog, and is empty after a short wait for anything."""
         taken = self._take_records(limit, may_postpone)
         events = [
-            PartitionEvents(p, [each.event for each in some], not self.merges[p].repayments.idle)
+            PartitionEvents(p, [each.event for each in some], self.merges[p].relief_waiting)
             for p, some in taken.items()
         ]
         messages = [each.message for some in taken.values() for each in some]
@@ -241,8 +245,8 @@ class InputConsumer:
                 self.buffers[name, partition] = PartitionBuffer(
                     partial(self._decode, topic, partition)
                 )
-            drawn, repaid, reported = (self.buffers[name, partition] for name in self._topics)
-            self.merges[partition] = TimeMerge(drawn, repaid, reported, self._patience_seconds)
+            buffers = (self.buffers[name, partition] for name in self._topics)
+            self.merges[partition] = TimeMerge(self._patience_seconds, *buffers)
         self.assigned = self._rebalanced = True
         log.info("assigned", partitions=partitions)
 

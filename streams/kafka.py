@@ -18,7 +18,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ign
 
 from duecast.config import Settings, revealed
 from duecast.errors import DuecastError, UnavailableError
-from duecast.schemas import INPUTS, SCORES, TOPICS, TRANSACTIONS, WARNINGS
+from duecast.schemas import EXPORTS, INPUTS, SCORES, TOPICS, TRANSACTIONS, WARNINGS
 
 Position = tuple[str, int]  # a topic's full name, and a partition
 Offsets = dict[Position, int]
@@ -84,6 +84,14 @@ class Topics:
 
     def ensure(self) -> int:
         """Create what is missing. Returns the number of partitions of the input topics."""
+        counts = self.create_missing()
+        if len({counts[topic] for topic in INPUTS}) > 1:
+            found = ", ".join(f"{topic} has {counts[topic]}" for topic in INPUTS)
+            raise DuecastError(f"partition counts differ ({found}): run `duecast repartition`")
+        return counts[TRANSACTIONS]
+
+    def create_missing(self) -> dict[str, int]:
+        """Returns each topic's number of partitions."""
         counts, deadline = self.partition_counts(), time.monotonic() + self._timeout
         if missing := [topic for topic in TOPICS if topic not in counts]:
             count = max(counts.get(topic, 0) for topic in INPUTS) or self._settings.partitions
@@ -93,30 +101,32 @@ class Topics:
                 raise UnavailableError("Kafka has not finished creating the topics")
             time.sleep(0.1)
             counts = self.partition_counts()
-        if len({counts[topic] for topic in INPUTS}) > 1:
-            found = ", ".join(f"{topic} has {counts[topic]}" for topic in INPUTS)
-            raise DuecastError(f"partition counts differ ({found}): run `duecast repartition`")
-        return counts[TRANSACTIONS]
+        return counts
 
-    def end_offsets(self, positions: Collection[Position]) -> Offsets:
+    def end_offsets(self, positions: Collection[Position], end: str = "latest") -> Offsets:
         """Fresh from the brokers, so an answer also shows that they can be reached."""
         for pause_seconds in (0, 0.2, 1):  # a new topic has no leader for a moment
             with suppress(UnavailableError):
-                return self._end_offsets(positions)
+                return self._end_offsets(positions, end)
             time.sleep(pause_seconds)
             self.partition_counts()  # after a leader election, the client must learn the new one
-        return self._end_offsets(positions)
+        return self._end_offsets(positions, end)
 
-    def _end_offsets(self, positions: Collection[Position]) -> Offsets:
-        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
-        wanted = {TopicPartition(*position): latest for position in positions}
+    def have_lost_records(self, topics: Collection[str]) -> bool:
+        """As to retention."""
+        counts = self.partition_counts()
+        positions = [(self.name(topic), part) for topic in topics for part in range(counts[topic])]
+        return any(self.end_offsets(positions, end="earliest").values())
+
+    def _end_offsets(self, positions: Collection[Position], end: str) -> Offsets:
+        wanted = {TopicPartition(*position): getattr(OffsetSpec, end)() for position in positions}
         if not wanted:
             return {}
         with kafka_outages(self._settings):
             answers = self.admin.list_offsets(
                 wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=self._timeout
             )
-            return {(at.topic, at.partition): end.result().offset for at, end in answers.items()}
+            return {(at.topic, at.partition): each.result().offset for at, each in answers.items()}
 
     def _create(self, topics: list[str], partitions: int) -> None:
         with kafka_outages(self._settings):
@@ -125,7 +135,9 @@ class Topics:
             wanted = []
             for topic in topics:
                 config = {"min.insync.replicas": str(replicas // 2 + 1)}
-                if topic not in (SCORES, WARNINGS):
+                if topic == EXPORTS:
+                    config["cleanup.policy"] = "compact"
+                elif topic not in (SCORES, WARNINGS):
                     config |= _KEEP_FOREVER
                 wanted.append(NewTopic(self.name(topic), partitions, replicas, config=config))
             for created in self.admin.create_topics(wanted, request_timeout=self._timeout).values():

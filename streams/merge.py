@@ -1,4 +1,4 @@
-"""Merge one partition of the two input topics by event time.
+"""Merge one partition of the input topics by event time.
 
 The topics share no order. Read naively, a backlog would show months of transactions before their
 repayments, and everyone would look overdue.
@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from duecast.core.events import EARLIEST_US
+from duecast.core.events import EARLIEST_US, LATEST_US
 
 MESSAGE_OVERHEAD_BYTES = 400
 DECODED_AT_ONCE = 64
@@ -82,43 +82,63 @@ def _size(messages: list[Any]) -> int:
 class TimeMerge:
     def __init__(
         self,
+        patience_seconds: float,
         transactions: PartitionBuffer,
         repayments: PartitionBuffer,
+        amendments: PartitionBuffer,
         reports: PartitionBuffer,
-        patience_seconds: float,
     ) -> None:
-        """`patience_seconds` is how long one topic's records wait for an empty other topic."""
-        self.transactions, self.repayments, self.reports = transactions, repayments, reports
+        """`patience_seconds` is how long records wait for empty transactions or repayments."""
+        self.transactions, self.repayments = transactions, repayments
+        self.amendments, self.reports = amendments, reports
         self._reached_us = EARLIEST_US
         self._patience_seconds = patience_seconds
         self._waiting: tuple[PartitionBuffer, float] | None = None
 
+    @property
+    def relief_waiting(self) -> bool:
+        """Something unread may yet make a debt less overdue."""
+        return not (self.repayments.idle and self.amendments.idle)
+
     def take(self, limit: int, now: float) -> list[InputRecord]:
         taken: list[InputRecord] = []
-        transactions, repayments = self.transactions, self.repayments
-        drawn, repaid = transactions.records, repayments.records
-        drawn_at_us, repaid_at_us = transactions.next_at_us(), repayments.next_at_us()
-        for _ in range(limit):
-            if drawn_at_us and repaid_at_us:
-                self._waiting, buffer = (
-                    None,
-                    transactions if drawn_at_us <= repaid_at_us else repayments,
-                )
-            elif bool(drawn) == bool(repaid):
-                self._waiting = None
+        while (amended_at_us := self.amendments.next_at_us()) or self.amendments.idle:
+            if not self._take_before(amended_at_us or LATEST_US, taken, limit, now):
                 break
-            else:
-                buffer, other = (transactions, repayments) if drawn else (repayments, transactions)
-                if not (other.at_end and self._waited(buffer, now)):
-                    break
-            taken.append(buffer.records.popleft())
-            if buffer is transactions:
-                drawn_at_us = buffer.next_at_us()
-            else:
-                repaid_at_us = buffer.next_at_us()
+            taken.append(self.amendments.records.popleft())
         if taken:
             self._reached_us = taken[-1].at_us
         return taken
+
+    def _take_before(self, until_us: int, taken: list[InputRecord], limit: int, now: float) -> bool:
+        """Add transactions and repayments. Returns whether an amendment of that time is next."""
+        transactions, repayments = self.transactions, self.repayments
+        drawn, repaid = transactions.records, repayments.records
+        drawn_at_us, repaid_at_us = transactions.next_at_us(), repayments.next_at_us()
+        for _ in range(limit - len(taken)):
+            if drawn_at_us and repaid_at_us:
+                self._waiting = None
+                buffer = transactions if drawn_at_us <= repaid_at_us else repayments
+            elif bool(drawn) != bool(repaid):
+                buffer, other = (transactions, repayments) if drawn else (repayments, transactions)
+                if not (other.at_end and self._waited(buffer, now)):
+                    break
+            elif until_us < LATEST_US and transactions.idle and repayments.idle:
+                return self._waited(self.amendments, now)
+            else:
+                self._waiting = None
+                break
+            if buffer is transactions:
+                if (drawn_at_us or 0) > until_us:
+                    return True
+                taken.append(drawn.popleft())
+                drawn_at_us = buffer.next_at_us()
+            else:
+                if (repaid_at_us or 0) >= until_us:
+                    return True
+                taken.append(repaid.popleft())
+                repaid_at_us = buffer.next_at_us()
+        return False
 
     def take_reports(self) -> list[InputRecord]:
         """Those whose transactions have been handed on, as far as time can tell."""

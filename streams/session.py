@@ -72,7 +72,8 @@ class Session:
     def apply(self, batch: Batch) -> Iterator[Applied]:
         """The first stage. Each part that it yields must be predicted and published."""
         engine = self._engine
-        yield from engine.apply(batch.events, self._today())
+        engine.now = time.monotonic()
+        yield from engine.apply(batch.events, self._today(), batch.arrived_us)
         if batch.reports:
             engine.note_reports(batch.reports)
         for user_id in batch.erased_users:
@@ -89,18 +90,20 @@ class Session:
         if self._engine.needs_save:
             self._checkpoints.start()
 
-    def follow_wall_clock(self) -> Iterator[Applied]:
+    def follow_wall_clock(self, at_end: bool = False) -> Iterator[Applied]:
         """Start a new day only after all that was in the topics at midnight has been applied."""
         engine, consumer, today = self._engine, self._consumer, self._today()
-        if behind := [p for p in consumer.merges if engine.clocks[p].waits_for(today)]:
+        engine.now = time.monotonic()
+        behind = [p for p in consumer.merges if engine.clocks[p].waits_for(today)]
+        if behind and not self._replay:
             if self._midnight[0] != today:
                 self._midnight = today, self._servers.topics.end_offsets(consumer.buffers)
             for partition in behind:
                 if consumer.reached(self._midnight[1], partition):
                     yield from engine.advance(partition, today)
         for partition, merge in consumer.merges.items():
-            if engine.clocks[partition].held and merge.repayments.idle:
-                yield from engine.release_held(partition)
+            if engine.clocks[partition].held and not merge.relief_waiting:
+                yield from engine.release_held(partition, everyone=at_end)
 
     def checkpoint_if_due(self) -> None:
         self._checkpoints.finish(wait=False)
@@ -133,17 +136,17 @@ class Session:
 
     def bring_clocks_level(self) -> Iterator[Applied]:
         """Once all is read: to today or, in a replay, to the day of the latest."""
-        if not self._replay:
-            yield from self.follow_wall_clock()
-            return
         last_day = max((clock.day for clock in self._engine.clocks.values()), default=0)
-        for partition in self._consumer.merges:
+        for partition in self._consumer.merges if self._replay else ():
             yield from self._engine.advance(partition, last_day)
+        yield from self.follow_wall_clock(at_end=True)
 
     def finish(self) -> bool:
         """Make all that is processed safe. Returns whether Kafka took the offsets too."""
-        self._checkpoints.start()
         self._checkpoints.finish()
+        for _ in range(1 + self._engine.outbox.is_loaded):  # the second confirms the outbox
+            self._checkpoints.start()
+            self._checkpoints.finish()
         return self._checkpoints.committed == self._checkpoints.processed
 
     def close(self) -> None:

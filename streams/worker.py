@@ -79,8 +79,7 @@ class Worker:
         app.agent(self._to_apply, name="apply")(self._apply)
         app.agent(self._to_predict, name="predict")(self._predict)
         app.agent(self._to_publish, name="publish")(self._publish)
-        if not replay:
-            self._every(CLOCK_SECONDS, lambda now: self._run(now, now.follow_wall_clock()))
+        self._every(CLOCK_SECONDS, lambda now: self._run(now, now.follow_wall_clock()))
         self._every(CHECKPOINT_SECONDS, Session.checkpoint_if_due)
         self._every(LAG_SECONDS, Session.report_lag)
         # Little is alive between jobs. Only the full collection walks the whole cache.

@@ -5,15 +5,20 @@ from itertools import islice
 from typing import Self
 
 from duecast.config import Settings, load_settings
-from duecast.schemas import FRAUD_REPORTS, REPAYMENTS, TRANSACTIONS
+from duecast.schemas import AMENDMENTS, FRAUD_REPORTS, REPAYMENTS, TRANSACTIONS
 from duecast.schemas.codec import Codec
-from duecast.schemas.records import FraudReport, Repayment, Transaction
+from duecast.schemas.records import Amendment, FraudReport, Record, Repayment, Transaction
 from duecast.streams.publisher import KafkaPublisher
 
-__all__ = ["Client", "FraudReport", "Repayment", "Settings", "Transaction"]
+__all__ = ["Amendment", "Client", "FraudReport", "Repayment", "Settings", "Transaction"]
 
 _EVENTS_PER_SEND = 1000
-_RECORD_TYPES = {TRANSACTIONS: Transaction, REPAYMENTS: Repayment, FRAUD_REPORTS: FraudReport}
+_RECORD_TYPES = {
+    TRANSACTIONS: Transaction,
+    REPAYMENTS: Repayment,
+    AMENDMENTS: Amendment,
+    FRAUD_REPORTS: FraudReport,
+}
 
 
 class Client:
@@ -26,17 +31,17 @@ class Client:
         settings = settings or load_settings()
         self._publisher = KafkaPublisher(settings, Codec(settings))
 
-    def send(self, *events: Transaction | Repayment | FraudReport) -> None:
+    def send(self, *events: Record) -> None:
         for event in events:
-            if not isinstance(event, Transaction | Repayment | FraudReport):
+            if not isinstance(event, Record):
                 name = type(event).__name__
                 raise TypeError(
-                    f"cannot send a {name}: give a Transaction, Repayment or FraudReport"
+                    f"cannot send a {name}: give a Transaction, Repayment, Amendment or FraudReport"
                 )
         for topic, kind in _RECORD_TYPES.items():
             self._publisher.publish(topic, [each for each in events if isinstance(each, kind)])
 
-    def send_all(self, events: Iterable[Transaction | Repayment | FraudReport]) -> int:
+    def send_all(self, events: Iterable[Record]) -> int:
         """Send a stream of any length. Returns how many events it held."""
         remaining, count = iter(events), 0
         self._publisher.send_in_bulk(True)

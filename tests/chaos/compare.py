@@ -13,18 +13,26 @@ from duecast.state.cassandra import CassandraStore
 from duecast.state.sqlite import SqliteStore
 from tests.faults import checks
 from tests.faults.checks import grouped, highest
-from tests.faults.oracle import Expected, first_of_each_id
+from tests.faults.oracle import Expected, first_of_each_version
 
 # The shape of a batch moves the model's last digits, and so at times a score by one point.
 TOLERANCES = {"score": 1, "potential_risk": 1e-4, "actual_risk": 1e-9, "p_late_30": 1e-4}
-FIELDS = (*TOLERANCES, "open_amount", "other_open_amounts", "days_past_due", "status", "thin_file")
+FIELDS = (
+    *TOLERANCES,
+    "open_amount",
+    "other_open_amounts",
+    "credit_balance",
+    "days_past_due",
+    "status",
+    "thin_file",
+)
 by_user = itemgetter("user_id")
 
 
 def compare(deployment, sent, model):
     """Raises at the first difference. Returns what was counted."""
     settings = deployment.settings
-    calendar, (accepted, _) = Calendar(settings.zone), first_of_each_id(sent)
+    calendar, (accepted, _) = Calendar(settings.zone), first_of_each_version(sent)
     last_day = max(calendar.day_at(event.at_us) for event in accepted)
     right, right_store = _fault_free_run(accepted, model, settings, last_day)
 
@@ -35,14 +43,14 @@ def compare(deployment, sent, model):
     with closing(CassandraStore(settings)) as store, closing(right_store):
         assert {user_id for user_id, _ in store.scan()} == histories.keys(), "the users differ"
         for user_id, events in histories.items():
-            account = checks.check_events(store, user_id, calendar, events)
+            expected = Expected(events, settings.zone, date_of(last_day))
+            account = checks.check_events(store, user_id, calendar, events, expected)
             profile = load_account(right_store, user_id, calendar).profile
             assert account.profile == profile, f"user {user_id}'s account differs"
 
             checks.check_update_ids(user_id, updates[user_id], events, settings.zone)
             ids = {update["id"] for update in updates[user_id]}
             assert right.ids[user_id] <= ids, f"an update of user {user_id} is missing"
-            expected = Expected(events, settings.zone, date_of(last_day))
             fields = {name: right.latest[user_id][name] for name in FIELDS}
             for update in highest(updates[user_id]):
                 checks.check_fields(f"user {user_id}'s last update", update, fields, TOLERANCES)

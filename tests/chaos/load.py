@@ -30,9 +30,11 @@ def waves(rng):
 
 def _moved(event, wave):
     changes = {}
-    for name in ("transaction_id", "repayment_id", "reverses"):
+    for name in ("transaction_id", "repayment_id", "amendment_id", "reverses"):
         if value := getattr(event, name, None):
             changes[name] = f"{wave}:{value}"
+    if parts := getattr(event, "allocations_e4", None):
+        changes["allocations_e4"] = {f"{wave}:{name}": part for name, part in parts.items()}
     for name in ("at_us", "due_at_us"):
         if value := getattr(event, name, None):
             changes[name] = value + wave * WAVE_DAYS * DAY_US

@@ -13,7 +13,7 @@ from duecast.core.tokens import SETTLED_WINDOW, Token
 from duecast.models.delay.inputs import stack_delay_rows
 from duecast.schemas.records import Repayment, Transaction
 from tests.support.engine import Harness
-from tests.support.events import DAY_ZERO, UTC_CALENDAR, draw, repay, reverse
+from tests.support.events import DAY_ZERO, UTC_CALENDAR, conflict, draw, repay, reverse
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def with_years_of_history(run, first_payment):
     for index in range(400):
         run.send(draw(f"t{index}", 40 + 3 * index), repay(f"t{index}", 41 + 3 * index))
     run.restart()
-    assert (0, "a") not in run.account().recent_events()
+    assert draw("a", 0) not in run.account().history.recent_events()
 
 
 def test_partial_payments_settle_with_the_last(run):
@@ -61,7 +61,7 @@ def test_a_repayment_before_its_transaction(run, paid_on):
     assert run.outcomes[0]["predicted_delay"] is not None
 
 
-def test_a_repayment_whose_transaction_never_comes_changes_nothing(run):
+def test_a_repayment_in_full_of_a_transaction_that_never_comes_pays_nothing(run):
     run.send(draw("a", 0), repay("ghost", 1))
     run.advance(20)
     assert (run.latest()["open_amount"], run.latest()["trust_scf_score"], run.outcomes) == (
@@ -76,8 +76,8 @@ def test_a_duplicate_or_a_conflict_years_later(run):
     published = len(run.scores)
     assert run.send(draw("a", 0), repay("a", 33)) == []
     assert run.send(draw("a", 2000), repay("t399", 2000, id="a/payment")) == [
-        "transaction_id 'a' is known with different content",
-        "repayment_id 'a/payment' is known with different content",
+        conflict("transaction_id 'a'"),
+        conflict("repayment_id 'a/payment'"),
     ]
     assert {update["cause"] for update in run.scores[published:]} <= {"clock"}
 
@@ -99,6 +99,7 @@ def test_a_reversal_after_full_repayment_retracts_the_outcome(run):
     assert results(run) == [("settled", 0), ("retracted", None)]
     assert (run.latest()["days_past_due"], run.latest()["open_amount"]) == (10, 100)
     assert run.latest()["thin_file"]
+    run.wait()
     assert run.warned("past_due") == [("past_due_5", "raised")]
 
 
@@ -141,11 +142,6 @@ def test_a_recovery_lowers_the_risk_but_the_default_stands(run):
     assert results(run) == [("written_off", 180)]
 
 
-def test_an_overpayment_pays_no_other_debt(run):
-    run.send(draw("a", 0), draw("b", 1), repay("a", 5, 150, id="1"), repay("a", 6, 30, id="2"))
-    assert (run.latest()["open_amount"], results(run)) == (100, [("settled", 0)])
-
-
 @pytest.mark.parametrize(("paid", "warned"), [("99.99", False), ("99.00", True)])
 def test_one_cent_left_is_not_a_debt(run, paid, warned):
     run.send(draw("a", 0), repay("a", 29, paid))
@@ -184,7 +180,7 @@ def test_more_debts_than_the_window_settled_at_once_give_one_view_whatever_their
         events = [draw(name, day, 10 + day) for day, name in enumerate(names)]
         events += [repay(name, 100) for name in names]
         for event in sorted(events, key=lambda event: event.order):
-            book.apply(event, UTC_CALENDAR, ())
+            book.apply(event, UTC_CALENDAR)
         return delay_row(book, book.local_us)
 
     names = [f"t{number:02}" for number in range(70)]

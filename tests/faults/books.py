@@ -6,7 +6,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from duecast.core.units import DAY_US
-from duecast.schemas.records import Repayment, Transaction
+from duecast.schemas.records import Amendment, Repayment, Transaction
 from tests.support.events import START
 
 KINDS = ["payment"] * 6 + ["credit_note", "write_off"]
@@ -42,13 +42,73 @@ def user_events(rng, user_id, days, transactions):
                 at = START + rng.randint(0 if careless else paid, last) * step
                 named = "t0" if careless else name
                 events.append(Repayment(f"{key}/r", named, user_id, at, None, "reversal", key))
+    if rng.random() < 0.7:
+        events += receivables(
+            rng, user_id, transactions, currencies, lambda: START + rng.randint(0, last) * step
+        )
+        events += corrections(rng, events, lambda: START + rng.randint(0, last) * step)
     return [event.to_event() for event in events]
+
+
+def receivables(rng, user_id, transactions, currencies, some_time):
+    """Money on account or for several debts, instalments, and amendments."""
+    events, names = [], [f"t{number}" for number in range(transactions)]
+    for number in range(rng.randint(0, transactions + 1)):
+        key, at, name = f"x{number}", some_time(), rng.choice(names)
+        amount, currency = Decimal(rng.choice([30, 100, 1000, 4000])), rng.choice(currencies)
+        match rng.choice(["account"] * 3 + ["several", "loan", "extension", "dispute", "limit"]):
+            case "account":
+                kind, stated = rng.choice(KINDS), rng.choice([None, None, currency])
+                paid = Repayment(key, rng.choice([None, None, name]), user_id, at, amount, kind)
+                events.append(replace(paid, currency=stated, undated=rng.random() < 0.2))
+                if rng.random() < 0.2:
+                    events.append(Repayment(f"{key}/r", None, user_id, at, None, "reversal", key))
+            case "several":
+                parts = {rng.choice(names): amount / 2, rng.choice(names): amount / 4}
+                events.append(Repayment(key, None, user_id, at, amount, allocations=parts))
+            case "loan":
+                events += [
+                    Transaction(
+                        f"{key}/{n}", user_id, at, amount, currency, due, None, None, 2 * amount
+                    )
+                    for n, due in enumerate([at + timedelta(days=60), at + timedelta(days=30)])
+                ]
+            case "extension":
+                due = at + timedelta(days=rng.choice([1, 30, 200]))
+                events.append(Amendment(key, user_id, at, "extension", name, due))
+            case "dispute":
+                events.append(
+                    Amendment(key, user_id, at, "dispute", name, None, rng.choice([None, amount]))
+                )
+                if kind := rng.choice([None, "dispute_ended", "dispute_lost"]):
+                    events.append(Amendment(f"{key}/end", user_id, some_time(), kind, name))
+            case "limit":
+                kind, limit = rng.choice(["limit", "limit_restated"]), rng.choice([None, amount])
+                events.append(Amendment(key, user_id, at, kind, amount=limit, currency=currency))
+    return events
+
+
+def corrections(rng, events, some_time):
+    revised = []
+    for event in events:
+        for revision in range(1, rng.choice([0] * 12 + [1, 1, 2]) + 1):
+            changes = [{"void": True}, {}]
+            if isinstance(event, Transaction):
+                at = some_time()
+                changes += [{"amount": Decimal(20)}, {"created_at": at, "due_at": at}]
+            elif isinstance(event, Amendment):
+                changes += [{"effective_at": min(some_time(), event.due_at or some_time())}]
+            else:
+                changes += [{"settled_at": some_time()}]
+                changes += [{"transaction_id": "t0"}] * (not event.allocations)
+            revised.append(replace(event, revision=revision, **rng.choice(changes)))
+    return revised
 
 
 def with_repeats(rng, events, conflicts=0.0):
     """Adds duplicates and, with `conflicts`, events that reuse an id."""
     repeats = [event for event in events if rng.random() < 0.15]
-    rivals = [replace(event, amount_e4=770_000) for event in events if rng.random() < conflicts]
+    rivals = [replace(event, at_us=event.at_us + 1) for event in events if rng.random() < conflicts]
     return events + repeats + rivals
 
 

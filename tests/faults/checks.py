@@ -3,15 +3,14 @@
 from collections import Counter, defaultdict
 from operator import itemgetter
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from duecast.core.account import Account, fold_of
+from duecast.core.account import Account
 from duecast.core.aging import aging_of
 from duecast.core.calendar import date_of
-from duecast.core.events import TransactionCreated
 from duecast.engine.estimates import assess_profiles
-from duecast.state.accounts import full_history, load_account, load_archive
-from tests.faults.oracle import Expected, HistoryPredictor, first_of_each_id
+from duecast.state.accounts import full_history, load_account, open_archive
+from tests.faults.oracle import Expected, HistoryPredictor, first_of_each_version
 
 TOLERANCES = {
     "trust_scf_score": 0.51,
@@ -22,7 +21,7 @@ TOLERANCES = {
 
 
 def check_world(world):
-    accepted, refused = first_of_each_id(world.arrivals)
+    accepted, refused = first_of_each_version(world.arrivals)
     letters = world.outputs["dead-letter"]
     assert all(event in letters for event in refused), "a conflicting event was not refused"
     assert all(event in refused for event in letters), "a good event was refused"
@@ -33,9 +32,10 @@ def check_world(world):
     )
     for user_id, events in grouped(accepted, lambda event: event.user_id).items():
         expected = Expected(events, world.settings.zone, date_of(world.today))
-        account = check_events(store, user_id, world.calendar, events)
+        account = check_events(store, user_id, world.calendar, events, expected)
         [stored] = assess_profiles([(user_id, account.profile)], HistoryPredictor(), world.today)
         check_fields(f"user {user_id}'s account", asdict(stored), expected.assessment())
+        check_money(asdict(stored), expected)
         check_update_ids(user_id, updates[user_id], events, world.settings.zone)
         for update in highest(updates[user_id]):
             check_fields(f"user {user_id}'s last update", update, expected.assessment())
@@ -47,7 +47,8 @@ def check_world(world):
         check_standing_warnings(account.record.warnings.active, expected, world.may_hold_warnings)
         check_warnings(account.record.warnings, warnings[user_id], expected)
         wake_day = aging_of(account.profile, world.today).wake_day
-        assert bool(wake_day) == (account.record.wake_day > world.today), "an alarm was missed"
+        if wake_day or account.record.wake_day:
+            assert account.record.wake_day > world.today, "an alarm was missed"
 
 
 def grouped(records, key):
@@ -63,17 +64,20 @@ def highest(records):
     return [record for record in records if record["sequence"] == top]
 
 
-def check_events(store, user_id, calendar, events):
+def check_events(store, user_id, calendar, events, expected):
     account = load_account(store, user_id, calendar)
     assert account, f"user {user_id} has no account"
     history, forecasts = full_history(store, account)
-    assert history == sorted(events, key=lambda e: e.order), f"user {user_id}'s events differ"
-    refolded = fold_of(account.record, load_archive(store, account), user_id, calendar)
-    assert Account(user_id, calendar, account.record, refolded).profile == account.profile
-    assert refolded.reversed_ids == account.fold.reversed_ids
+    in_order = sorted(events, key=lambda event: (event.order, event.revision))
+    as_sent = [replace(event, recorded_at_us=None) for event in history]
+    assert as_sent == in_order, f"user {user_id}'s events differ"
+    refolded = Account.refolded(user_id, calendar, account.record, open_archive(store, user_id, {}))
+    assert refolded.profile == account.profile
+    assert refolded.fold.corrections == account.fold.corrections
+    assert not account.record.unsent_outcomes, f"user {user_id} has unsent outcomes"
     assert account.record.event_count == len(events), f"user {user_id}'s events were miscounted"
-    drawn = {event.transaction_id for event in events if isinstance(event, TransactionCreated)}
-    assert forecasts.keys() == drawn, f"user {user_id}'s forecasts are incomplete"
+    assert forecasts.keys() >= expected.loans.keys(), f"user {user_id}'s forecasts are incomplete"
+    assert account.fold.unmatched == refolded.fold.unmatched == expected.unknown_debts
     return account
 
 
@@ -84,9 +88,21 @@ def check_fields(subject, actual, expected, tolerances=TOLERANCES):
         assert close, f"{subject} has {name} {got}, not {right}"
 
 
+def check_money(score, expected):
+    """Billed less paid, credited and written off is what is open less the credit balance."""
+    open_amounts = score["other_open_amounts"] | {score["currency"]: score["open_amount"]}
+    credits = score["other_credit_balances"] | {score["currency"]: score["credit_balance"]}
+    for currency in {*open_amounts, *credits, *(name for name, _ in expected.money)}:
+        cleared = sum(expected.money[currency, k] for k in ("payment", "credit_note", "write_off"))
+        net = open_amounts.get(currency, 0) - credits.get(currency, 0)
+        assert expected.money[currency, "billed"] - cleared == net, f"{currency} is not conserved"
+
+
 def check_update_ids(user_id, updates, events, zone):
     """One id for each event and for each day: fewer is a loss, and more is a repeat in disguise."""
-    causes = Counter(getattr(event, "kind", "transaction") for event in events)
+    causes = Counter(
+        "correction" if e.revision else getattr(e, "kind", "transaction") for e in events
+    )
     ticks = [update for update in updates if update["cause"] == "clock"]
     causes["clock"] = len({tick["as_of"].astimezone(zone).date() for tick in ticks})
     ids = Counter({update["id"]: update["cause"] for update in updates}.values())
@@ -96,10 +112,12 @@ def check_update_ids(user_id, updates, events, zone):
 def check_outcomes(outcomes, expected):
     summary = itemgetter("outcome", "delay_days", "settled_at")
     by_transaction = grouped(outcomes, itemgetter("transaction_id"))
-    assert by_transaction.keys() <= expected.loans.keys(), "an outcome names no transaction"
+    assert by_transaction.keys() <= {*expected.loans, *expected.voided}, "an outcome is of nothing"
+    for name in expected.voided:
+        assert {each["outcome"] for each in highest(by_transaction[name])} == {"cancelled"}
     for name in expected.loans:
         last, right = highest(by_transaction[name]), expected.outcome(name)
-        got = {summary(outcome) for outcome in last}
+        got = {summary(each) for each in last if right or each["outcome"] != "retracted"}
         assert got == {right} - {None}, f"{name}'s last outcome is {got}, not {right}"
         assert len({outcome["id"] for outcome in last}) <= 1, f"{name}'s outcome has two ids"
         assert all(outcome["predicted_delay"] for outcome in last), f"{name}'s forecast is lost"
@@ -114,6 +132,9 @@ def check_standing_warnings(conditions, expected, may_hold=False):
     problem = f"{sorted(standing)} stand at {days} days past due"
     assert due <= standing or may_hold, problem
     assert standing <= due or expected.has_recent_write_off, problem  # a write-off is no cure
+    reported = {each.removeprefix("unknown_debt_") for each in conditions if "unknown_" in each}
+    assert reported <= expected.unknown_debts, f"{reported} are reported as unknown"
+    assert reported == expected.unknown_debts or may_hold, "an unknown debt is not reported"
 
 
 def check_warnings(state, warnings, expected):

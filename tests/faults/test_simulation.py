@@ -4,10 +4,12 @@ from contextlib import suppress
 import pytest
 
 from duecast.core.account import Account
-from duecast.core.debt import Outcome
+from duecast.core.history import History
+from duecast.core.outcome import Outcome
 from duecast.engine import outputs
 from duecast.engine.cache import AccountCache
 from duecast.engine.clock import DailyClock
+from duecast.engine.outbox import Outbox
 from duecast.errors import UnavailableError
 from duecast.state import cassandra
 from duecast.state.cassandra import CassandraStore
@@ -86,7 +88,7 @@ def no_fencing(patch):
 
 
 def no_duplicate_check(patch):
-    patch("duecast.core.archive.IdChecksums.has", lambda *_: False)
+    patch("duecast.core.mentions.RecentIds.has", lambda *_: False)
     patch(Account, "_refold", lambda account, event, _: count_again(account.record))
 
 
@@ -95,7 +97,15 @@ def count_again(record):
 
 
 def archive_not_consulted(patch):
-    patch(Account, "needs_archive", lambda *_: False)
+    patch(History, "archived", lambda *_: [])
+
+
+def outcomes_sent_before_they_are_saved(patch):
+    patch(Outbox, "keep", lambda *_: False)
+
+
+def no_alarm_for_unsent_outcomes(patch):
+    patch(DailyClock, "set_alarm_today", lambda *_: None)
 
 
 def alarms_not_saved(patch):
@@ -146,6 +156,8 @@ def outcome_sequence_ignores_repayments(patch):
         no_fencing,
         no_duplicate_check,
         archive_not_consulted,
+        outcomes_sent_before_they_are_saved,
+        no_alarm_for_unsent_outcomes,
         alarms_not_saved,
         alarms_dropped_before_accounts_are_saved,
         eviction_during_a_save,

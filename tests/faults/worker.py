@@ -40,7 +40,7 @@ class Worker:
             if self.leaving:
                 session.finish()
                 return
-            if not world.replay and self.rng.random() < 0.7:
+            if self.rng.random() < 0.7:
                 through_the_stages(session.follow_wall_clock())
             if self.rng.random() < 0.7:
                 session.checkpoint_if_due()

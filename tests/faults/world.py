@@ -10,14 +10,13 @@ from confluent_kafka import murmur2
 from greenlet import getcurrent, greenlet
 
 from duecast.config import Settings
-from duecast.core import account
+from duecast.core import history
 from duecast.core.calendar import Calendar
-from duecast.core.events import TransactionCreated
 from duecast.core.units import micros_of
 from duecast.engine import engine
 from duecast.engine.cache import AccountCache
 from duecast.errors import UnavailableError
-from duecast.schemas import DEAD_LETTERS, INPUTS, REPAYMENTS, TRANSACTIONS
+from duecast.schemas import ACCOUNT_INPUTS, DEAD_LETTERS, INPUTS
 from duecast.schemas.codec import Codec
 from duecast.schemas.records import record_of
 from duecast.streams import checkpoint, consumer, load, publisher, session
@@ -52,7 +51,7 @@ class World:
         self.calendar = Calendar(self.settings.zone)
         self.cache_bytes = 1 << 30 if roomy else rng.choice([0, 12_000, 1 << 30, 1 << 30])
         self._seconds_per_turn = rng.choice([0.02, 0.1, 1])  # sets the pace of checkpoints
-        patch(account, "RECENT_EVENTS", rng.choice([1, 2, 4, 128]))
+        patch(history, "RECENT_EVENTS", rng.choice([1, 2, 4, 128]))
 
         events = []
         for user in range(rng.randint(1, 2 if roomy else 4)):
@@ -164,7 +163,7 @@ class World:
     def _send(self, count):
         for _ in range(min(count, len(self._unsent))):
             event = self._unsent.pop()
-            topic = TRANSACTIONS if isinstance(event, TransactionCreated) else REPAYMENTS
+            topic = ACCOUNT_INPUTS[event.identity[0]]
             partition = murmur2(event.user_id.encode(), len(PARTITIONS))
             self.topics[topic, partition] += CODEC.encode(topic, [record_of(event)])
             ahead = self.rng.random() < 0.1  # a producer's clock may be a day fast

@@ -12,8 +12,8 @@ from duecast.ledger.simulate import simulate_book
 
 
 @reads_ledger
-def show(ledger, source: Path, until: Annotated[date | None, date_option("A day.")] = None):
-    typer.echo(f"{source.name} {ledger['created_at'][0]:%F %R} {ledger['amount'][0]} {until!r}")
+def show(ledger, sources: list[Path], until: Annotated[date | None, date_option("A day.")] = None):
+    typer.echo(f"{sources[0].name} {ledger['created_at'][0]:%F %R} {ledger['amount'][0]} {until!r}")
 
 
 def run(command, *arguments):

@@ -140,7 +140,7 @@ def test_rival_headers(read, refusal):
     assert "could each be user_id" in refusal("user_id,user_id,date,amount" + row)
 
 
-@pytest.mark.parametrize("header", ["Fully Paid", "Zahltag"])
+@pytest.mark.parametrize("header", ["Paid Up", "Zahltag"])
 def test_unrecognised_payment_dates_are_not_taken_for_unpaid(read, refusal, notes, header):
     text = CLEAN.replace("settled_at", header)
     assert f"settled_at, but it may be {header!r}" in refusal(text)

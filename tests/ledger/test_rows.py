@@ -7,7 +7,7 @@ import pytest
 from duecast.errors import DuecastError
 from duecast.ledger.events import ledger_events
 from duecast.ledger.read import read_payments
-from duecast.ledger.table import SCHEMA
+from duecast.ledger.table import EVENT_SCHEMA, SCHEMA
 
 HEADER = "user_id,transaction_id,created_at,due_at,settled_at,amount,credit_limit\n"
 GOOD = "a,t1,2024-01-03,2024-02-02,2024-01-23,50,100\n"
@@ -37,9 +37,17 @@ NO_IDS = "user_id,created_at,due_at,settled_at,amount\n"
 def test_invalid_row_is_named_and_skipped_only_when_asked(read, refusal, notes, row, fault):
     text = f"Title\n\n{HEADER}\n{GOOD}\n{row}\n"
     assert f"row 7: {fault}" in refusal(text)
-    assert "--skip-invalid" in refusal(text)
     assert read(text, skip_invalid=True).equals(read(HEADER + GOOD))
     assert f"row 7: {fault}" in notes[0]
+
+
+def test_skipping_is_advised_only_where_no_unpaid_money_is_lost(read, refusal, notes):
+    paid, unpaid = ",t2,2024-01-03,,2024-01-09,5,\n", "b,t3,2024-02-30,,,1200.5,\n"
+    assert "--skip-invalid" in refusal(HEADER + GOOD + paid)
+    assert refusal(HEADER + GOOD + paid + unpaid).endswith("without the 1,200.50 unpaid.")
+    assert "--skip-invalid" not in refusal(HEADER + GOOD + paid + unpaid)
+    read(HEADER + GOOD + paid + unpaid, skip_invalid=True)
+    assert "skipped 2 of 3 rows as invalid, with 1,200.50 unpaid" in notes[0]
 
 
 def test_every_skipped_row_is_named(read, notes):
@@ -109,7 +117,9 @@ def test_whatever_is_returned_makes_valid_events(read):
     ]
     ledger = read(HEADER + "\n".join(map(",".join, rows)), skip_invalid=True)
     assert len(ledger) > 20
-    assert len(list(ledger_events(ledger))) == len(ledger) + ledger["settled_at"].count()
+    assert len(list(ledger_events(ledger))) == sum(
+        ledger[name].count() for name in ("created_at", "settled_at")
+    )
 
 
 def test_damaged_files_give_a_table_or_a_message(read):
@@ -121,7 +131,7 @@ def test_damaged_files_give_a_table_or_a_message(read):
         for _ in range(3):
             text[rng.randrange(len(text))] = rng.choice(pieces)
         try:
-            outcomes.add(read("".join(text), skip_invalid=True).schema == SCHEMA)
+            outcomes.add(read("".join(text), skip_invalid=True).schema in (SCHEMA, EVENT_SCHEMA))
         except DuecastError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}

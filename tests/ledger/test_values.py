@@ -44,7 +44,7 @@ def test_time_among_other_spellings(read, text):
 @pytest.mark.parametrize(
     "text",
     ["2023-02-29", "31/31/2024", "2024-01", "Jan 2024", "2024", "2.02E+07", "soon", "#VALUE!",
-     "2024-01-31 25:00", "2024-01-31 10:00 EST", "240131", "0", "9" * 30, "2024-01-31 ٢٢:00"],
+     "2024-01-31 25:00", "2024-01-31 10:00 EST", "240131", "7", "9" * 30, "2024-01-31 ٢٢:00"],
 )  # fmt: skip
 def test_not_a_date(refusal, text):
     message = refusal(ledger(settled_at=["2024-01-05", text]))
@@ -111,9 +111,31 @@ def test_not_an_amount(refusal, text):
     assert f"row 3: amount {text!r} is not an amount" in refusal(ledger(amount=["5", text]))
 
 
-@pytest.mark.parametrize("text", ["0", "-5", "(5.00)", "($5)", "$-5", "5-", "\u22125", "0.00001"])
-def test_not_positive(refusal, text):
-    assert f"row 3: amount {text!r} is not positive" in refusal(ledger(amount=["5", text]))
+@pytest.mark.parametrize("text", ["-5", "(5.00)", "($5)", "$-5", "5-", "\u22125"])
+def test_negative(read, text):
+    assert read(ledger(amount=["8", text])).select("kind", "amount").row(1) == ("payment", 5)
+
+
+@pytest.mark.parametrize("text", ["0", "0.00", "0.00001"])
+def test_zero_is_left_out(read, notes, text):
+    assert read(ledger(amount=["5", text]))["amount"].to_list() == [5]
+    assert "left out amounts of zero in row 3" in notes[-1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["0", "00.00.0000", "00/00/00", "0000-00-00 00:00:00", "00000000", "01.01.1753", "1753-01-01",
+     "1/0/1900", "1900-01-01T00:00:00", "12/30/1899", "0001-01-01", "1970-01-01", "31-Dec-4712",
+     "9999-12-31"],
+)  # fmt: skip
+def test_a_placeholder_is_no_date(read, text):
+    assert read(ledger(settled_at=["2024-01-05", text]))["settled_at"].count() == 1
+
+
+@pytest.mark.parametrize("text", ["125.055", "125,055"])
+def test_a_currency_of_three_decimals_settles_the_mark(read, refusal, text):
+    assert read(ledger(amount=[text], currency=["KWD"]))["amount"][0] == Decimal("125.055")
+    assert "ambiguous" in refusal(ledger(amount=[text, text], currency=["KWD", "USD"]))
 
 
 @pytest.mark.parametrize(

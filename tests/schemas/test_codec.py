@@ -17,12 +17,12 @@ from duecast.config import Settings
 from duecast.core.events import TransactionCreated
 from duecast.core.units import e4_of, micros_of
 from duecast.errors import InvalidEventError, UnavailableError
-from duecast.schemas import REPAYMENTS, TRANSACTIONS, earlier_schemas, schema_of
+from duecast.schemas import AMENDMENTS, REPAYMENTS, TRANSACTIONS, earlier_schemas, schema_of
 from duecast.schemas.avro import OwnSchemaReader
 from duecast.schemas.codec import Codec, single_object_header
 from duecast.schemas.records import record_of
 from tests.support.engine import Harness
-from tests.support.events import draw, repay, reverse
+from tests.support.events import amend, draw, pay, repay, reverse, revised
 
 CODEC = Codec(Settings(output_form="avro"))
 DRAWN = draw("t", 0.123456, "12345678901234.5678", attributes={"terminal": "ü"})
@@ -30,6 +30,13 @@ EVENTS = [
     (TRANSACTIONS, DRAWN),
     (REPAYMENTS, repay("t", 1)),
     (REPAYMENTS, reverse(repay("t", 1), 2)),
+    (
+        TRANSACTIONS,
+        revised(DRAWN, void=True, recorded_at_us=DRAWN.at_us + 5, loan_amount_e4=10**18),
+    ),
+    (REPAYMENTS, pay(1, 9, currency="EUR", allocations={"t": Decimal("2.5")}, undated=True)),
+    (AMENDMENTS, amend("extension", "t", 1, due=40)),
+    (AMENDMENTS, amend("limit", None, 1, 0, currency="EUR")),
 ]
 [AVRO] = CODEC.encode(TRANSACTIONS, [asdict(record_of(DRAWN))])
 NEWER = {
@@ -215,9 +222,38 @@ def test_an_event_is_checked_whatever_its_form(form, change, reason):
 def test_a_score_that_0_1_0_wrote_in_avro_is_read_with_no_chance():
     run = Harness()
     run.send(draw("a", 0))
-    [earlier], body = map(fastavro.parse_schema, earlier_schemas()), BytesIO()
+    earlier, body = earlier_schema("ScoreUpdated"), BytesIO()
     fastavro.schemaless_writer(body, earlier, run.latest())
     read = Codec(Settings()).decode(
         "score-updated", single_object_header(earlier) + body.getvalue()
     )
-    assert read == run.latest() | {"p_delinquent": None, "trust_scf_score": None}
+    assert read == run.latest() | dict.fromkeys(
+        ["p_delinquent", "trust_scf_score", "credit_balance"]
+    )
+
+
+def earlier_schema(name):
+    return fastavro.parse_schema(next(each for each in earlier_schemas() if each["name"] == name))
+
+
+@pytest.mark.parametrize(("topic", "event"), EVENTS[:3])
+def test_producers_and_consumers_of_0_1_0_keep_working(topic, event):
+    earlier, body, record = (
+        earlier_schema(schema_of(topic)["name"]),
+        BytesIO(),
+        asdict(record_of(event)),
+    )
+    fastavro.schemaless_writer(body, earlier, record)
+    assert CODEC.decode_event(topic, single_object_header(earlier) + body.getvalue()) == event
+
+    [ours] = CODEC.encode(topic, [record])
+    read = fastavro.schemaless_reader(BytesIO(ours[10:]), schema_of(topic), earlier)
+    assert read.items() <= record.items()
+
+
+@pytest.mark.parametrize("debt", ["", '"transaction_id": null,', '"transaction_id": "",'])
+def test_json_may_name_no_debt(debt):
+    text = f'{{"repayment_id": "p", {debt} "user_id": "u", "settled_at": "2024-01-02T00:00:00Z"'
+    assert CODEC.decode_event(REPAYMENTS, f'{text}, "amount": 5}}'.encode()) == pay(1, 5, "p")
+    with pytest.raises(InvalidEventError, match="needs a transaction_id, an amount or both"):
+        CODEC.decode_event(REPAYMENTS, f"{text}}}".encode())

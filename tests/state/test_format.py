@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 from msgspec import msgpack
 
-from duecast.core import account
+from duecast.core import history
 from duecast.core.account import AccountRecord, Fold
 from duecast.core.archive import unpack_events
 from duecast.core.events import RepaymentSettled, TransactionCreated
@@ -16,7 +16,7 @@ from duecast.state.accounts import account_from, full_history
 from duecast.state.format import decode_account, encode_account
 from duecast.state.sqlite import SqliteStore
 from tests.support.engine import Harness
-from tests.support.events import UTC_CALENDAR, draw, repay, reverse
+from tests.support.events import UTC_CALENDAR, conflict, draw, repay, reverse
 
 LARGEST = "999999999999999.9999"
 
@@ -24,7 +24,7 @@ LARGEST = "999999999999999.9999"
 @pytest.fixture
 def run(monkeypatch):
     """An account with an archive, a reversal and an open debt."""
-    monkeypatch.setattr(account, "RECENT_EVENTS", 4)
+    monkeypatch.setattr(history, "RECENT_EVENTS", 4)
     run, bounced = Harness(), repay("t1", 5)
     for n in range(12):
         run.send(draw(f"t{n}", 2 * n), bounced if n == 1 else repay(f"t{n}", 2 * n + 1))
@@ -47,13 +47,13 @@ def test_a_stored_event_is_its_tag_and_its_fields():
     run.send(draw("a", 0, "1.5", terms=None, limit=None), repay("a", 1))
     day_0, day_1 = (1_704_067_200_000_000 + n * 86_400_000_000 for n in (0, 1))
     assert msgpack.decode(run.account().record.recent_events.as_array()) == [
-        [0, "a", "", day_0, 15_000, "EUR", None, None, None],
-        [1, "a/payment", "a", "", day_1, None, "payment", None],
+        [0, "a", "", day_0, 15_000, "EUR", None, None, None, None, 0, False, None],
+        [1, "a/payment", "a", "", day_1, None, "payment", None, None, None, False, 0, False, None],
     ]
 
 
 def test_an_event_stored_before_a_field_was_added_gets_its_default():
-    [event] = unpack_events("u", PackedList.of([[1, "r", "a", "", 5]])).values()
+    [event] = unpack_events("u", PackedList.of([[1, "r", "a", "", 5]]))
     assert event == RepaymentSettled("r", "a", "u", 5)
 
 
@@ -64,9 +64,7 @@ def test_a_fold_of_another_version_is_made_again_from_the_events(run, monkeypatc
     after = run.account()
     assert (after.record, after.profile, after.last) == (before.record, before.profile, before.last)
     run.restart()
-    assert run.send(draw("t0", 0), draw("t2", 99)) == [
-        "transaction_id 't2' is known with different content"
-    ]
+    assert run.send(draw("t0", 0), draw("t2", 99)) == [conflict("transaction_id 't2'")]
 
 
 def test_loading_checks_no_event_again(run, monkeypatch):
@@ -81,7 +79,11 @@ def test_a_newer_format_is_refused(run):
 
 
 @pytest.mark.parametrize(
-    "event", [[9, "limit", "", 5], [1, "r", "a", "", 5, None, "payment", None, 2]]
+    "event",
+    [
+        [9, "limit", "", 5],
+        [1, "r", "a", "", 5, None, "payment", *[None] * 3, False, 0, False, None, 2],
+    ],
 )
 def test_a_tag_or_field_of_a_newer_version_is_refused_not_dropped(event):
     record = AccountRecord(PackedList.of([event]), event_count=1)

@@ -37,7 +37,9 @@ def test_what_is_saved_is_loaded(store, claim):
     store.save([Changes(claim, 7, accounts, chunks, alarms={9: set(accounts)})])
     assert store.load([*accounts, "unknown"]) == accounts
     assert dict(store.scan()).items() >= accounts.items()
-    assert len(store.load_chunks("large")) == 5100
+    assert len(store.load_chunks("large", [b"none", *(key for _, key in chunks)])) == 5100
+    store.save([Changes(claim, 7, chunks={("large", bytes(2)): b"renewed"})])
+    assert store.load_chunks("large", [bytes(2)]) == {bytes(2): b"renewed"}
     assert store.alarms(claim.partition, 9) == set(accounts)
     assert store.claim([claim.partition])[0].day == 7
 
@@ -72,7 +74,7 @@ def test_erasure_outlasts_any_later_save(store, claim):
     store.save([changes])
     store.erase("gone", b"marker")
     store.save([changes])
-    assert (store.load(["gone"]), store.load_chunks("gone")) == ({"gone": b"marker"}, {})
+    assert (store.load(["gone"]), store.load_chunks("gone", [b"id"])) == ({"gone": b"marker"}, {})
 
 
 @pytest.mark.servers

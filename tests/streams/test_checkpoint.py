@@ -9,7 +9,7 @@ from duecast.errors import UnavailableError
 from duecast.state.accounts import load_account
 from duecast.streams.checkpoint import Checkpoints
 from tests.support.engine import Harness
-from tests.support.events import UTC_CALENDAR, draw
+from tests.support.events import UTC_CALENDAR, conflict, draw
 
 OFFSETS, LATER_OFFSETS = {("input", 0): 1}, {("input", 0): 2}
 
@@ -118,8 +118,6 @@ def test_a_batch_scored_during_the_save_is_not_committed_with_it(rig):
 def test_alarms_and_archived_events_on_their_way_to_the_store_still_count(rig):
     rig.run.send(*(draw(f"t{n}", n / 1000, terms=99, user="v") for n in range(300)))
     rig.checkpoints.start()
-    assert rig.run.send(draw("t0", 0, 5, user="v")) == [
-        "transaction_id 't0' is known with different content"
-    ]
+    assert rig.run.send(draw("t0", 0, 5, user="v")) == [conflict("transaction_id 't0'")]
     rig.run.advance(31)
     assert rig.run.latest()["days_past_due"] == 1

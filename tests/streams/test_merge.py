@@ -3,10 +3,13 @@ from confluent_kafka import Message
 from duecast.streams.merge import InputRecord, PartitionBuffer, TimeMerge
 
 
-def merge_of(drawn, repaid, at_end=(True, True), patience=0):
-    merge = TimeMerge(PartitionBuffer(list), PartitionBuffer(list), PartitionBuffer(list), patience)
-    buffers = (merge.transactions, merge.repayments)
-    for buffer, days, ended, name in zip(buffers, (drawn, repaid), at_end, "tr", strict=True):
+def merge_of(drawn, repaid, at_end=(True, True), patience=0, amended=()):
+    merge = TimeMerge(patience, *(PartitionBuffer(list) for _ in range(4)))
+    buffers, all_days = (
+        (merge.transactions, merge.repayments, merge.amendments),
+        (drawn, repaid, amended),
+    )
+    for buffer, days, ended, name in zip(buffers, all_days, (*at_end, True), "tra", strict=False):
         buffer.records.extend(
             InputRecord(day, f"{name}{day}", Message(offset=n)) for n, day in enumerate(days)
         )
@@ -20,6 +23,12 @@ def taken(merge, limit=99, now=0):
 
 def test_events_come_in_time_order_with_transactions_first():
     assert taken(merge_of([1, 3, 5], [2, 3, 9])) == "t1 r2 t3 r3 t5 r9"
+
+
+def test_amendments_take_their_place_and_are_waited_for():
+    assert taken(merge_of([1, 3], [3, 4], amended=[2, 3, 9])) == "t1 a2 t3 a3 r3 r4 a9"
+    assert taken(merge_of([1, 3], [3, 4], (True, True, False))) == ""
+    assert taken(merge_of([1], [], (False, True), amended=[5])) == "t1"
 
 
 def test_transactions_wait_for_repayments_that_are_not_fetched_yet():
@@ -50,7 +59,8 @@ def test_a_lane_decodes_late_and_never_passes_an_event_that_was_not_taken():
             InputRecord(m.offset(), str(m.offset()), m) for m in messages if m.value() != b"bad"
         ]
 
-    merge = TimeMerge(PartitionBuffer(decode), PartitionBuffer(decode), PartitionBuffer(decode), 0)
+    merge = TimeMerge(0, *(PartitionBuffer(decode) for _ in range(4)))
+    merge.amendments.at_end = True
     buffer, values = merge.transactions, [b"bad"] * 100 + [b"good"] * 900
     buffer.add([Message(offset=n, value=value) for n, value in enumerate(values)])
     buffer.fetched_to, buffer.at_end, merge.repayments.at_end = 1000, True, True

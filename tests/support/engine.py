@@ -7,7 +7,7 @@ import numpy as np
 from duecast.config import Settings
 from duecast.core.tokens import DelayOutput, Token
 from duecast.engine.embedded import CallbackPublisher, EmbeddedEngine
-from duecast.engine.engine import PartitionEvents
+from duecast.engine.engine import CORRECTION_SECONDS, PartitionEvents
 from duecast.models.score.scorecard import prior_scorecard
 from duecast.state.accounts import load_account
 from duecast.state.sqlite import SqliteStore
@@ -62,7 +62,12 @@ class Harness:
         refusals = self.engine.process([PartitionEvents(0, events, repayments_waiting)])
         return [refusal.reason for refusal in refusals]
 
+    def wait(self, seconds=CORRECTION_SECONDS):
+        self.engine.now += seconds
+        self.engine.complete(self.engine.release_held(0))
+
     def advance(self, day):
+        self.engine.now += CORRECTION_SECONDS
         self.engine.complete(self.engine.advance(0, DAY_ZERO + day))
 
     def latest(self, user="u"):

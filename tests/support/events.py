@@ -4,8 +4,10 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+from msgspec.structs import replace
+
 from duecast.core.calendar import Calendar
-from duecast.schemas.records import Repayment, Transaction
+from duecast.schemas.records import Amendment, Repayment, Transaction
 
 START = datetime(2024, 1, 1, tzinfo=UTC)
 UTC_CALENDAR = Calendar(ZoneInfo("UTC"))
@@ -36,3 +38,22 @@ def reverse(repayment, day):
     return Repayment(
         f"{name}/r", transaction_id, repayment.user_id, at(day), None, "reversal", name
     ).to_event()
+
+
+def pay(day, amount, id=None, user="u", **fields):
+    """On account."""
+    paid = Repayment(id or f"pay/{day}", None, user, at(day), money(amount), **fields)
+    return paid.to_event()
+
+
+def amend(kind, name, day, amount=None, due=None, currency=None, user="u"):
+    due_at, key = None if due is None else at(due), f"{kind}/{name}/{day}"
+    return Amendment(key, user, at(day), kind, name, due_at, money(amount), currency).to_event()
+
+
+def revised(event, **changes):
+    return replace(event, revision=event.revision + 1, **changes)
+
+
+def conflict(what):
+    return f"{what} is known with different content: send a correction with a higher revision"

@@ -35,7 +35,7 @@ def check_upgrade(upgraded, stack, folder):
     assert not [each for some in before.values() for each in some if "undecodable" in each]
     with closing(CassandraStore(upgraded.settings)) as store:
         assert {stored[0] for _, stored in store.scan()} == {1}
-        assert store.load_chunks("long")
+        assert load_account(store, "long", UTC_CALENDAR).record.chunk_ids
         for export in json.loads((folder / "exports.json").read_text()):
             ours = export_user(store, export["user_id"], UTC_CALENDAR)
             assert json.loads(msgspec.json.encode(ours)) == export
@@ -116,12 +116,13 @@ def _check_updates(upgraded, steady):
         assert updates[-1].get("p_delinquent") is not None, f"{user_id} keeps the old score"
         for key in got_by_id.keys() & right_by_id.keys():
             got, right = got_by_id[key], right_by_id[key]
-            for name in ("sequence", "as_of", "open_amount", "days_past_due"):
+            for name in ("as_of", "open_amount", "days_past_due"):
                 assert got[name] == right[name], (user_id, name)
             if got.get("trust_scf_score") is None:  # 0.1.0's `score` was the paper's
                 got["trust_scf_score"] = got["score"]
+                assert got["sequence"] <= right["sequence"]
             else:
-                assert (got["score"], got["status"]) == (right["score"], right["status"])
+                assert all(got[name] == right[name] for name in ("score", "status", "sequence"))
             # A batch's shape moves the transformer's last digits.
             assert abs(got["trust_scf_score"] - right["trust_scf_score"]) <= 1
     return sum(map(len, ours.values()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from duecast.cli.options import date_option, reads_ledger
+from duecast.cli.options import date_option, reads_ledger, refuse_to_replace
 from duecast.errors import DuecastError
 
 if TYPE_CHECKING:
@@ -15,19 +15,19 @@ if TYPE_CHECKING:
 FILES = ("predictions.csv", "metrics.json", "report.html")
 
 
-def result_files(out: Path, source: Path, names: tuple[str, ...] = FILES) -> list[Path]:
+def result_files(out: Path, sources: list[Path], names: tuple[str, ...] = FILES) -> list[Path]:
     files = [out / name for name in names]
     if out.exists() and not out.is_dir():
         raise DuecastError(f"{out} is a file: --out names a folder")
-    if any(file.exists() and file.samefile(source) for file in files):
-        raise DuecastError("the results would replace the ledger itself: name another --out")
+    for file in files:
+        refuse_to_replace(file, sources)
     return files
 
 
 @reads_ledger
 def backtest(
     ledger: pl.DataFrame,
-    source: Path,
+    sources: list[Path],
     cutoff: Annotated[date, date_option("Train before this day and test from it on.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
     ablations: Annotated[
@@ -38,7 +38,7 @@ def backtest(
     ] = 0,
 ) -> None:
     """Test the model on a ledger's past, beside boosted trees, and write a report."""
-    predictions_file, metrics_file, report_file = result_files(out, source)
+    predictions_file, metrics_file, report_file = result_files(out, sources)
 
     import msgspec
 
@@ -59,5 +59,5 @@ def backtest(
     write_csv(predictions.models[PRODUCT].select(columns), predictions_file)
     metrics = measure(predictions, plan)
     metrics_file.write_bytes(msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
-    report_file.write_text(backtest_page(metrics, source.name), "utf-8", errors="replace")
+    report_file.write_text(backtest_page(metrics, sources[0].name), "utf-8", errors="replace")
     typer.echo("\n".join([*verdict(metrics), f"Report: {report_file}"]))

@@ -85,7 +85,7 @@ def train(
 @reads_payments
 def backtest(
     payments: pl.DataFrame,
-    source: Path,
+    sources: list[Path],
     cutoff: Annotated[date, date_option("Train before this day and test from it on.")],
     label_delay: LabelDelay,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
@@ -108,7 +108,7 @@ def backtest(
     from duecast.ledger.write import write_csv
     from duecast.models.fraud.budget import check_budget
 
-    predictions_file, metrics_file, report_file = result_files(out, source)
+    predictions_file, metrics_file, report_file = result_files(out, sources)
     check_budget(budget)
     plan = _plan(payments, attribute, cutoff, label_delay, seed)
     predictions = predict(payments, plan, out / "model", ablations, jobs)
@@ -116,7 +116,9 @@ def backtest(
     write_csv(rows, predictions_file)
     metrics = measure(predictions, plan, budget)
     metrics_file.write_bytes(msgspec.json.format(msgspec.json.encode(metrics)) + b"\n")
-    report_file.write_text(fraud_page(metrics, predictions, source.name), "utf-8", errors="replace")
+    report_file.write_text(
+        fraud_page(metrics, predictions, sources[0].name), "utf-8", errors="replace"
+    )
     typer.echo("\n".join([*verdict(metrics), f"Report: {report_file}"]))
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from duecast.cli.options import date_option, reads_ledger
+from duecast.cli.options import date_option, reads_ledger, refuse_to_replace
 from duecast.errors import DuecastError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ UsersEncoding = Annotated[str, typer.Option(help="The users file's encoding.")]
 @reads_ledger
 def kickstart(
     ledger: pl.DataFrame,
-    source: Path,
+    sources: list[Path],
     users: Annotated[Path, typer.Option(help="A file with a row for each user.")],
     attribute: Annotated[
         list[str], typer.Option(help="A column of that file to form cohorts by. Can be repeated.")
@@ -40,14 +40,14 @@ def kickstart(
     """Learn where newcomers of each cohort should start, and test that against a flat 500."""
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar, day_number
-    from duecast.evaluation.debts import debts_of
+    from duecast.evaluation.debts import debts_of, require_payment_dates
     from duecast.evaluation.kickstart import FEWEST_IN_COHORT, first_delays, hold_out, learn
     from duecast.ledger.write import replace_file
 
-    if out.exists() and out.samefile(source):
-        raise DuecastError("--out names the ledger itself")
+    refuse_to_replace(out, sources)
     names = list(dict.fromkeys(attribute))
     known = users_of(ledger, users, names, out, users_id, users_sheet, users_encoding)
+    require_payment_dates(ledger)
     debts = debts_of(ledger, Calendar(load_settings().zone))
     day = day_number(until) if until else None
     priors = learn(first_delays(debts, day), known, names)

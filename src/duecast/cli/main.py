@@ -9,11 +9,13 @@ import typer
 
 from duecast.cli import (
     backtest,
+    check,
     demo,
     fraud,
     kickstart,
     models,
     operate,
+    publish,
     retrain,
     score,
     segment,
@@ -34,6 +36,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    check.check,
     score.score,
     train.train,
     retrain.retrain,
@@ -42,7 +45,7 @@ for command in (
     kickstart.kickstart,
     segment.segment,
     simulate.simulate,
-    stream.publish,
+    publish.publish,
     stream.worker,
     stream.tail,
     serve.explain,

@@ -1,6 +1,7 @@
 """`duecast score`."""
 
 from datetime import date
+from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from duecast.cli.kickstart import UsersEncoding, UsersId, UsersSheet, users_of
-from duecast.cli.options import date_option, reads_ledger
+from duecast.cli.options import date_option, reads_ledger, refuse_to_replace
 from duecast.errors import DuecastError
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 @reads_ledger
 def score(
     ledger: pl.DataFrame,
-    source: Path,
+    sources: list[Path],
     out: Annotated[Path, typer.Option(help="The CSV file to write.")],
     model: Annotated[Path | None, typer.Option(help="Default: train one first.")] = None,
     as_of: Annotated[date | None, date_option("Default: the ledger's last date.")] = None,
@@ -39,11 +40,11 @@ def score(
     from duecast.inference.local import LocalPredictor
     from duecast.ledger.events import events_by_user
     from duecast.ledger.profiles import ledger_profiles
+    from duecast.ledger.table import MONEY, span_of
     from duecast.ledger.users import with_attributes
     from duecast.ledger.write import write_csv
 
-    if out.exists() and out.samefile(source):
-        raise DuecastError("--out names the ledger itself")
+    refuse_to_replace(out, sources)
     settings = load_settings()
     known = {}
     if users and settings.priors:
@@ -54,9 +55,7 @@ def score(
     elif settings.priors:
         typer.echo("duecast: with no --users, DUECAST_KICKSTART's priors are not used", err=True)
     calendar = Calendar(settings.zone)
-    first, last = ledger.select(
-        pl.min("created_at").alias("first"), pl.max_horizontal("created_at", "settled_at").max()
-    ).row(0)
+    first, last = span_of(ledger)
     day = day_number(as_of) if as_of else calendar.day(last)
     if day < calendar.day(first):
         raise DuecastError(f"the ledger starts on {date_of(calendar.day(first))}, after --as-of")
@@ -74,16 +73,19 @@ def score(
         asdict(row)
         | {
             "reasons": " ".join(f"{each.text} (-{each.points})" for each in row.reasons),
-            "other_open_amounts": "; ".join(
-                f"{currency} {amount}"
-                for currency, amount in sorted(row.other_open_amounts.items())
-            )
-            or None,
+            "other_open_amounts": _listed(row.other_open_amounts),
+            "other_credit_balances": _listed(row.other_credit_balances),
         }
         for row in final_scores(profiles, predictor, day, settings)
     ]
-    scores = pl.DataFrame(
-        rows, schema_overrides={"open_amount": pl.Decimal(38, 4), "other_open_amounts": pl.String}
-    )
+    if not rows:
+        raise DuecastError(f"no transaction stood on {date_of(day)}")
+    types = dict.fromkeys(("open_amount", "credit_balance"), MONEY)
+    texts = dict.fromkeys(("other_open_amounts", "other_credit_balances"), pl.String())
+    scores = pl.DataFrame(rows, schema_overrides={**types, **texts})
     write_csv(scores.with_columns(pl.col(pl.Float64).round(6)).sort("user_id"), out)
     typer.echo(f"Scored {len(rows):,} users as of {date_of(day)}: {out}")
+
+
+def _listed(amounts: dict[str, Decimal]) -> str | None:
+    return "; ".join(f"{name} {amount}" for name, amount in sorted(amounts.items())) or None

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @reads_ledger
 def segment(
     ledger: pl.DataFrame,
-    source: Path,
+    sources: list[Path],
     model: Annotated[Path, typer.Option(help="The model whose hidden states describe users.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
     segments: Annotated[int, typer.Option(min=2, max=20, help="How many to form.")] = 6,
@@ -25,7 +25,7 @@ def segment(
     """Group users who behave alike, and write a report."""
     from duecast.cli.backtest import result_files
 
-    members_file, report_file = result_files(out, source, ("segments.csv", "report.html"))
+    members_file, report_file = result_files(out, sources, ("segments.csv", "report.html"))
 
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar
@@ -35,7 +35,7 @@ def segment(
     from duecast.ledger.write import replace_file, write_csv
 
     found = find_segments(ledger, model, Calendar(load_settings().zone), segments, seed)
-    page = segments_page(found, source.name)
+    page = segments_page(found, sources[0].name)
     write_csv(found.members, members_file)
     replace_file(report_file, lambda draft: draft.write_text(page, "utf-8", errors="replace"))
     users, formed = counted(len(found.members), "user"), counted(len(found.behaviour), "segment")

@@ -1,29 +1,9 @@
-"""Commands that feed, run and watch the stream."""
+"""Commands that run and watch the stream."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
-
-from duecast.cli.options import reads_ledger
-
-if TYPE_CHECKING:
-    import polars as pl
-
-
-@reads_ledger
-def publish(ledger: pl.DataFrame) -> None:
-    """Send a ledger to the input topics in time order."""
-    from duecast.client import Client
-    from duecast.config import load_settings
-    from duecast.ledger.events import ledger_events
-    from duecast.streams.kafka import Topics
-
-    settings = load_settings()
-    Topics(settings).ensure()
-    with Client(settings) as client:
-        count = client.send_all(ledger_events(ledger))
-    typer.echo(f"Published {len(ledger):,} transactions and {count - len(ledger):,} repayments.")
 
 
 def worker(

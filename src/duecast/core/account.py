@@ -1,44 +1,35 @@
 """One user's account: a function of the set of their events, whatever the order or repetition.
 
-An event that follows all others is folded straight in. Any other makes the account fold its
-recent events again from the profile as it stood after the archived ones, or from the very start
-when the event reaches into the archive.
+An event that follows all others and changes nothing before it is folded straight in. For any
+other, the account goes back to the first event that it affects, and folds again from there.
 """
 
-from collections.abc import Iterable
-from hashlib import blake2b
 from operator import attrgetter
 
-from msgspec import Struct, field, msgpack, structs
+from msgspec import Struct
+from msgspec.structs import replace
 
-from duecast.core.aging import Status
-from duecast.core.archive import (
-    Archive,
-    Chunk,
-    IdChecksums,
-    all_checksums,
-    checksum_of,
-    own_checksums,
-    pack_events,
-    unpack_events,
-    without_user,
-)
+from duecast.core.archive import Archive
 from duecast.core.calendar import Calendar
-from duecast.core.debt import DEFAULT_AFTER_DAYS, Debt, Outcome
+from duecast.core.debt import DEFAULT_AFTER_DAYS, Debt
 from duecast.core.events import (
+    EARLIEST_US,
+    LATEST_US,
     REPAYMENT_TAG,
+    TRANSACTION_TAG,
+    AccountAmended,
     Event,
-    Identity,
     Order,
     RepaymentSettled,
     TransactionCreated,
-    reversed_ids_of,
 )
-from duecast.core.forecasts import Forecast, Forecasts
-from duecast.core.packed_list import PackedList
-from duecast.core.profile import CreditProfile, pack_profile, profile_of, unpack_profile
-from duecast.core.tokenizer import DelayRow, delay_row
-from duecast.core.warnings import WarningState
+from duecast.core.folding import Folding, draw, order_of
+from duecast.core.history import History, OpenArchive
+from duecast.core.mentions import RecentIds, checksum_of, mentioned_by
+from duecast.core.outcome import Outcome
+from duecast.core.profile import pack_profile, unpack_profile
+from duecast.core.record import AccountRecord, Fold
+from duecast.core.tokenizer import DelayRow
 from duecast.errors import InvalidEventError
 
 # Together these keep a stored account below the 16 MB that Cassandra takes in one write.
@@ -47,36 +38,8 @@ MAX_OPEN_TRANSACTIONS = 10_000
 MAX_ARCHIVED_PROFILE_BYTES = 6 << 20
 LARGE_PROFILE_BYTES = 96 << 10  # a larger one is not stored a second time
 FEWEST_SNAPSHOT_EVENTS = 4
-RECENT_EVENTS = 128  # stay in the account; it archives the rest on reaching twice as many
 
-BEFORE_ALL: Order = (0, -1, "")
-_order = attrgetter("order")
-
-
-class AccountRecord(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
-    """What is stored of an account and cannot be worked out again. A new field goes last."""
-
-    recent_events: PackedList = field(default_factory=PackedList)
-    event_count: int = 0
-    chunk_ids: list[bytes] = []
-    day: int = 0  # as of which the account was last scored
-    wake_day: int = 0
-    forecasts: Forecasts = field(default_factory=Forecasts)
-    warnings: WarningState = field(default_factory=WarningState)
-    erased_at_us: int | None = None
-    fraud_window: bytes = b""  # what the fraud model sees, kept only while one is in use
-    fraud_window_count: int = 0  # how many transactions it has seen
-    status: Status | None = None  # as last published, where a version after 0.1.0 did
-
-
-class Fold(Struct, array_like=True, gc=False):
-    """What the events fold to. Stored only to save work: `fold_of` makes it again."""
-
-    reversed_ids: frozenset[str] = frozenset()
-    archived_profile: bytes = b""
-    archived_until: Order = BEFORE_ALL
-    archived_checksums: bytes = b""
-    snapshot: tuple[bytes, Order, bytes] | None = None  # the same three, after the recent events
+_FIRST_POSSIBLE: Order = (EARLIEST_US, -2 * LATEST_US, "")
 
 
 class EventEffect(Struct, gc=False):
@@ -86,29 +49,18 @@ class EventEffect(Struct, gc=False):
     drawn: Debt | None = None
     row: DelayRow | None = None
     is_newest: bool = False  # nothing was folded in after `row` was taken
-
-
-def fold_of(record: AccountRecord, archive: Archive, user_id: str, calendar: Calendar) -> Fold:
-    archived = sorted(archive.events.values(), key=_order)
-    events = [*archived, *unpack_events(user_id, record.recent_events).values()]
-    reversed_ids = reversed_ids_of(events)
-    if not archived:
-        return Fold(reversed_ids)
-    profile = pack_profile(profile_of(archived, calendar, reversed_ids))
-    return Fold(reversed_ids, profile, archived[-1].order, IdChecksums.of(archived).tobytes())
+    awaits_more: bool = False  # it may be the first of two events that belong together
 
 
 class Account:
     __slots__ = (
-        "_archived",
-        "_recent",
         "alarm_day",
         "calendar",
         "fold",
+        "history",
         "last",
         "profile",
         "record",
-        "unsaved_chunks",
         "user_id",
         "weight_bytes",
     )
@@ -122,29 +74,41 @@ class Account:
     ) -> None:
         self.user_id, self.calendar = user_id, calendar
         self.record, self.fold = record or AccountRecord(), fold or Fold()
-        self.unsaved_chunks: dict[bytes, Chunk] = {}
+        self.history = history = History(user_id, calendar, self.record, self.fold)
         self.alarm_day: int | None = None  # set since it was loaded; 0 if it needed none
         self.weight_bytes = 0  # as the cache last reckoned
-        self._archived = IdChecksums("I", self.fold.archived_checksums)
         if self.fold.snapshot:
             profile, self.last, checksums = self.fold.snapshot
-            self.profile, self._recent = unpack_profile(profile), IdChecksums("I", checksums)
+            self.profile, history.recent_ids = unpack_profile(profile), RecentIds("I", checksums)
             self.fold.snapshot = None
             return
-        events = sorted(self.recent_events().values(), key=_order)
-        self.profile, self._recent = self.archived_profile(), IdChecksums.of(events)
-        self.last = events[-1].order if events else self.fold.archived_until
-        for event in events:
-            self.profile.apply(event, calendar, self.fold.reversed_ids)
+        recent, start = history.recent_events(), history.archive_end
+        events = sorted((event for event in recent if event.order > start.order), key=order_of)
+        self.profile = Folding(start, events, self.fold.corrections, calendar).through().profile
+        self.last, history.recent_ids = (
+            events[-1].order if events else start.order,
+            RecentIds.of(recent),
+        )
+
+    @classmethod
+    def refolded(
+        cls, user_id: str, calendar: Calendar, record: AccountRecord, archive: Archive
+    ) -> Account:
+        """From the record alone."""
+        history = History(user_id, calendar, record, Fold())
+        history.reindex(archive)
+        account = cls(user_id, calendar, record, history.fold)
+        account.history.unsaved_chunks = history.unsaved_chunks
+        record.restates |= bool(account.profile.allocated_us or history.fold.corrections.reversals)
+        return account
 
     @property
     def sequence(self) -> int:
-        """Grows with every event and day. Neither depends on how events were batched."""
-        return self.record.event_count * 100_000 + self.record.day
+        """Grows with every event and day. Neither depends on how events were batched.
 
-    @property
-    def overgrown(self) -> bool:
-        return self.record.recent_events.count >= 2 * RECENT_EVENTS
+        The odd number after it is for a score that only adds warnings which were held back.
+        """
+        return self.record.event_count * 100_000 + 2 * self.record.day
 
     def fold_to_store(self) -> Fold:
         """With a snapshot, where that saves more than it costs."""
@@ -153,48 +117,43 @@ class Account:
             or len(self.fold.archived_profile) > LARGE_PROFILE_BYTES
         ):
             return self.fold
-        snapshot = pack_profile(self.profile), self.last, self._recent.tobytes()
-        return structs.replace(self.fold, snapshot=snapshot)
+        snapshot = pack_profile(self.profile), self.last, self.history.recent_ids.tobytes()
+        return replace(self.fold, snapshot=snapshot)
 
-    def recent_events(self) -> dict[Identity, Event]:
-        return unpack_events(self.user_id, self.record.recent_events)
-
-    def archived_profile(self) -> CreditProfile:
-        """A new copy of the profile as it stood after the archived events."""
-        packed = self.fold.archived_profile
-        return unpack_profile(packed) if packed else CreditProfile()
-
-    def needs_archive(self, event: Event) -> bool:
-        return bool(self.record.chunk_ids) and (
-            event.order <= self.fold.archived_until
-            or any(map(self._archived.has, own_checksums(event)))
-        )
-
-    def add(self, event: Event, archive: Archive | None = None) -> EventEffect | None:
-        """Returns None for a duplicate. `archive` must be given if `needs_archive(event)`."""
-        order, profile, record = event.order, self.profile, self.record
+    def add(self, event: Event, archive: OpenArchive) -> EventEffect | None:
+        """Returns None for a duplicate."""
+        order, profile, record, history = event.order, self.profile, self.record, self.history
         if record.erased_at_us:
             if event.at_us > record.erased_at_us:
                 raise InvalidEventError("the user was erased")
             return None
-        checksum = checksum_of(order[1], order[2])
-        if order <= self.last or archive or self._recent.has(checksum):
+        checksum = checksum_of(*event.identity)
+        if (
+            order <= self.last
+            or event.revision
+            or event.void
+            or history.recent_ids.has(checksum)
+            or (record.chunk_ids and self.fold.archived_ids.first_mention_us(checksum))
+        ):
             return self._refold(event, archive)
-        debt = profile.debts.get(event.transaction_id)
-        if isinstance(event, RepaymentSettled) and (debt is None or event.reverses):
-            return self._refold(event, archive)
-        if debt is None:  # an open debt can always be repaid
+        if type(event) is TransactionCreated:
             self._check_room(event)
-        record.event_count += 1
-        record.recent_events.append(without_user(event))
-        self._recent.add(checksum)
+            row, touched = draw(profile, event, self.calendar)
+            effect = EventEffect([], touched[0], row, touched[0].unpaid_e4 == event.amount_e4)
+        elif type(event) is RepaymentSettled and self._is_plain(event):
+            effect, touched = EventEffect([]), profile.apply(event, self.calendar)
+        else:
+            return self._refold(event, archive)
+        history.append(event)
+        history.recent_ids.add(checksum)
         self.last = order
-        if debt is None:
-            return self._drawn(profile, event, in_order=True)
-        before = debt.outcome(record.day)
-        profile.apply(event, self.calendar, self.fold.reversed_ids)
-        after = debt.outcome(record.day)
-        return EventEffect([after] if after and after.is_news(before) else [])
+        if profile.allocated_us:
+            record.restates = True
+            touched = list({id(debt): debt for debt in touched}.values())
+        for debt in touched:
+            if outcome := debt.outcome(record.day):
+                effect.outcomes.append(outcome)
+        return effect
 
     def advance(self, day: int) -> list[Outcome]:
         """Move to a later day. Returns the outcomes of debts that have now gone unpaid too long."""
@@ -209,122 +168,142 @@ class Account:
                     outcomes.append(outcome)
         return outcomes
 
-    def compact(self) -> None:
-        """Archive all but the newest events, once there are enough of them."""
-        if not self.overgrown:
-            return
-        record = self.record
-        events = sorted(self.recent_events().values(), key=_order)
-        old, kept = events[:-RECENT_EVENTS], events[-RECENT_EVENTS:]
-        base = self.archived_profile()
-        self._apply_all(base, old)
-        self.fold.archived_profile, self.fold.archived_until = pack_profile(base), old[-1].order
-        record.recent_events = pack_events(kept)
-        self._recent = IdChecksums.of(kept)
-        live = base.debts.keys() | {event.transaction_id for event in kept}
-        closed = record.forecasts.take_all_but(live)
-        for start in range(0, len(old), RECENT_EVENTS):
-            self._archive(old[start : start + RECENT_EVENTS], closed if start == 0 else {})
+    def _is_plain(self, repayment: RepaymentSettled) -> bool:
+        """It pays what is unpaid, and so can undo no outcome."""
+        debts = self.profile.debts
+        if repayment.reverses or repayment.allocations_e4 or self.profile.disputed:
+            return False
+        if debt := debts.get(repayment.transaction_id):
+            return debt.unpaid_e4 > 0
+        return not repayment.transaction_id and self.record.event_count < MAX_EVENTS
 
-    def _refold(self, event: Event, archive: Archive | None) -> EventEffect | None:
-        record, recent = self.record, self.recent_events()
-        identity = event.order[1:]
-        known = recent.get(identity) or (archive.events.get(identity) if archive else None)
-        if known == event:
+    def _refold(self, event: Event, archive: OpenArchive) -> EventEffect | None:
+        history, fold, recent = self.history, self.fold, self.history.recent_events()
+        if (own := self._mentions_of_new(event, recent, archive)) is None:
             return None
-        if known:
-            noun = "transaction_id" if isinstance(event, TransactionCreated) else "repayment_id"
-            raise InvalidEventError(f"{noun} {identity[1]!r} is known with different content")
+        self._check_room(event)
+        versions = [each for each in own if each.identity == event.identity]
+        involved = [event, *versions, *self._reversed_by([event, *versions], recent, archive)]
+        named = {key for each in involved for key in each.named}
+        amends = isinstance(event, AccountAmended)
+        sought = named if amends else named - self.profile.debts.keys()
+        naming = history.mentioning({(TRANSACTION_TAG, key) for key in sought}, recent, archive)
+        affected = involved + own + [e for e in naming if amends and type(e) is AccountAmended]
+        restates_limit = any(getattr(each, "kind", "") == "limit_restated" for each in involved)
+        reach = _FIRST_POSSIBLE if restates_limit else min(map(order_of, affected))
+        start, earlier = history.rewind(reach, recent, archive)
 
-        events = archive.events | recent if archive else recent
-        touched = {event.transaction_id}
-        before = self.profile.debts
-        if isinstance(event, RepaymentSettled):
-            if event.reverses and (target := events.get((REPAYMENT_TAG, event.reverses))):
-                touched.add(target.transaction_id)
-            if not touched <= before.keys():
-                before = self._apply_all(
-                    CreditProfile() if archive else self.archived_profile(), events.values()
-                )
-        if event.transaction_id not in self.profile.debts:
-            self._check_room(event)
-        record.event_count += 1
-        if archive and event.order < self.fold.archived_until:
-            self._archive([event], {})
-            archive.events[identity] = event
-        else:
-            record.recent_events.append(without_user(event))
-            for checksum in all_checksums([event]):
-                self._recent.add(checksum)
-        if isinstance(event, RepaymentSettled) and event.reverses:
-            self.fold.reversed_ids |= {event.reverses}
+        corrections, was = fold.corrections, self.profile
+        history.append(event)
+        for mention in mentioned_by(event):
+            history.recent_ids.add(checksum_of(*mention))
+        fold.corrections = corrections.after([event])
+        # A correction keeps the forecast that was made, and acted on, at the time.
+        last = max(versions, key=attrgetter("revision"), default=None)
+        is_newest = not last or event.revision > last.revision
+        is_new_debt = type(event) is TransactionCreated and is_newest and (not last or last.void)
+        events = sorted([*earlier, event], key=order_of)
+        after = history.refold(start, events, event.identity[1] if is_new_debt else None)
+        self.profile, self.last = after.profile, max(self.last, event.order)
+        self._note_unmatched(sought, [*naming, event])
 
-        effect, profile = EventEffect([]), CreditProfile() if archive else self.archived_profile()
-        after: dict[str, Debt] = {}
-        for each in sorted([*events.values(), event], key=_order):
-            if each is event and isinstance(each, TransactionCreated):
-                effect = self._drawn(profile, each, in_order=False)
-                debt = effect.drawn
-            else:
-                debt = profile.apply(each, self.calendar, self.fold.reversed_ids)
-            if debt:
-                after[each.transaction_id] = debt
-            elif (
-                isinstance(each, RepaymentSettled) and each.transaction_id in after
-            ):  # closed by now
-                after[each.transaction_id].count(each, self.fold.reversed_ids)
-            if archive and each.order == self.fold.archived_until:
-                self.fold.archived_profile = pack_profile(profile)
-        self.profile, self.last = profile, max(self.last, event.order)
-
-        effect.outcomes = []
-        for key in sorted(touched & after.keys()):
-            outcome = after[key].outcome(record.day)
-            earlier = before[key].outcome(record.day) if key in before else None
-            if outcome and outcome.is_news(earlier):
-                effect.outcomes.append(outcome)
-            if archive and key in archive.forecasts and not record.forecasts.find(key):
-                record.forecasts.keep(key, archive.forecasts[key])
+        is_reversal = type(event) is RepaymentSettled and bool(event.reverses)
+        corrects = bool(versions or event.revision or event.void or amends or is_reversal)
+        allocates = max(was.allocated_us, after.profile.allocated_us) >= reach[0]
+        before, keys = was.debts, named
+        if corrects or allocates or own or (sought and not is_new_debt):
+            self.record.restates = True
+            before = Folding(start, earlier, corrections, self.calendar).through().debts
+            keys = named if restates_limit else {*before, *after.debts}
+        effect = EventEffect(self._news(keys, before, after.debts), *after.drawn or ())
+        if is_newest and type(event) is not RepaymentSettled:
+            effect.outcomes += self._withdrawn(event, own, after.debts, effect.outcomes)
+        is_backdated = bool(effect.drawn and effect.drawn.due_day < self.record.day)
+        effect.awaits_more = corrects or is_backdated or not fold.unmatched.isdisjoint(named)
         return effect
 
-    def _drawn(self, profile: CreditProfile, transaction: Event, in_order: bool) -> EventEffect:
-        # A prepayment is held back while the transaction is predicted, or it would be its own clue.
-        prepayments = profile.unmatched.pop(transaction.transaction_id, ())
-        debt = profile.apply(transaction, self.calendar, self.fold.reversed_ids)
-        assert debt is not None
-        row = delay_row(profile, debt.created_local_us, debt)
-        if prepayments:
-            profile.prepay(debt, prepayments, self.calendar, self.fold.reversed_ids)
-        outcome = debt.outcome(self.record.day)
-        return EventEffect([outcome] if outcome else [], debt, row, in_order and not prepayments)
+    def _mentions_of_new(
+        self, event: Event, recent: list[Event], archive: OpenArchive
+    ) -> list[Event] | None:
+        """The events that mention its id, or None if it is one of them."""
+        identity, at_us = event.identity, event.at_us
+        of_its_time = [each for each in recent if each.at_us == at_us]
+        for each in of_its_time + self.history.archived(archive, at_us, at_us):
+            if each.identity == identity and each == replace(
+                event, recorded_at_us=each.recorded_at_us
+            ):
+                return None
+        own = self.history.mentioning({identity}, recent, archive)
+        if any(each.identity == identity and each.revision == event.revision for each in own):
+            raise InvalidEventError(
+                f"{event.id_field} {identity[1]!r} is known with different content: "
+                "send a correction with a higher revision"
+            )
+        return own
 
-    def _apply_all(self, profile: CreditProfile, events: Iterable[Event]) -> dict[str, Debt]:
-        """Returns every debt that the profile held or the events touched, closed ones too."""
-        debts = dict(profile.debts)
-        for event in sorted(events, key=_order):
-            if debt := profile.apply(event, self.calendar, self.fold.reversed_ids):
-                debts[event.transaction_id] = debt
-        return debts
+    def _reversed_by(
+        self, events: list[Event], recent: list[Event], archive: OpenArchive
+    ) -> list[Event]:
+        reversals = (each for each in events if isinstance(each, RepaymentSettled))
+        ids = {(REPAYMENT_TAG, each.reverses) for each in reversals if each.reverses}
+        found = self.history.mentioning(ids, recent, archive) if ids else []
+        return [each for each in found if each.identity in ids]
 
-    def _archive(self, events: list[Event], forecasts: dict[str, Forecast]) -> None:
-        chunk = Chunk(pack_events(events), forecasts)
-        # Named by content, so a stalled former owner cannot replace it with something else.
-        chunk_id = blake2b(msgpack.encode(chunk), digest_size=12).digest()
-        self.unsaved_chunks[chunk_id] = chunk
-        self.record.chunk_ids.append(chunk_id)
-        self._archived = self._archived.merged(all_checksums(events))
-        self.fold.archived_checksums = self._archived.tobytes()
+    def _note_unmatched(self, sought: set[str], naming: list[Event]) -> None:
+        fold = self.fold
+        drawn = {each.transaction_id for each in naming if isinstance(each, TransactionCreated)}
+        claimed = {key for each in fold.corrections.standing(naming) for key in each.named}
+        missing = sought & claimed - drawn
+        if missing != sought & fold.unmatched:
+            fold.unmatched = fold.unmatched - sought | missing
+
+    def _news(
+        self, keys: set[str], before: dict[str, Debt], after: dict[str, Debt]
+    ) -> list[Outcome]:
+        news, day = [], self.record.day
+        for key in sorted(keys & after.keys()):
+            earlier, outcome = key in before and before[key].outcome(day), after[key].outcome(day)
+            if earlier and not outcome:
+                outcome = Outcome(after[key].transaction, "retracted")
+            if outcome and outcome.is_news(earlier or None):
+                self.record.restates |= bool(earlier and earlier.closed)
+                news.append(outcome)
+        return news
+
+    def _withdrawn(
+        self, event: Event, own: list[Event], debts: dict[str, Debt], news: list[Outcome]
+    ) -> list[Outcome]:
+        """A run that crashed may have read the topics in another order, and published an outcome.
+
+        So a debt that has none, now that its terms or its repayments have changed, says so.
+        """
+        if isinstance(event, TransactionCreated):
+            if event.void:
+                return [Outcome(event, "cancelled")]
+            repayments = [
+                e for e in self.fold.corrections.standing(own) if e.identity[0] == REPAYMENT_TAG
+            ]
+            if not event.revision and len(repayments) == len(own):
+                return []
+        told = {outcome.transaction.transaction_id for outcome in news}
+        return [
+            debts[key].outcome(self.record.day) or Outcome(debts[key].transaction, "retracted")
+            for key in event.named
+            if key in debts and key not in told
+        ]
 
     def _check_room(self, event: Event) -> None:
-        record, profile = self.record, self.profile
+        """An open debt can always be repaid."""
+        record, debts = self.record, self.profile.debts
+        is_drawn, named = isinstance(event, TransactionCreated), event.named
+        if named[0] in debts if named else debts and not is_drawn:
+            return
         if record.event_count >= MAX_EVENTS:
             raise InvalidEventError(f"the user already has {MAX_EVENTS:,} events")
-        if isinstance(event, TransactionCreated):
-            held, noun = len(profile.debts), "open transactions"
-        else:
-            held, noun = len(profile.unmatched), "repayments that name no open transaction"
+        held = len(debts) if is_drawn else len(self.fold.unmatched)
         if (
             held >= MAX_OPEN_TRANSACTIONS
             or len(self.fold.archived_profile) > MAX_ARCHIVED_PROFILE_BYTES
         ):
+            noun = "open transactions" if is_drawn else "debts that are named and never sent"
             raise InvalidEventError(f"the user has no room for more than {held:,} {noun}")

@@ -32,7 +32,8 @@ class Aging(Struct, gc=False):
     wake_day: int  # the next day on which to score the user if no event comes; 0 for never
     prior_score: int | None  # where the user's cohort is known
     arrears: Arrears | None = None
-    lost_e4: Amounts = {}  # written off within a year
+    lost_e4: Amounts | None = None  # written off within a year
+    credit_e4: Amounts | None = None
 
     @property
     def any_default(self) -> bool:
@@ -41,6 +42,8 @@ class Aging(Struct, gc=False):
 
 
 def aging_of(profile: CreditProfile, day: int, priors: Priors | None = None) -> Aging:
+    if profile.disputed:
+        profile = profile.with_disputes_excused(day)
     days_past_due, fewest_days, oldest, overdue_days, wake_day = 0, 0, None, 0.0, 0
     overdue_e4: dict[str, int] = {}
     for due_day, _, _, transaction_id in profile.by_due_day:
@@ -52,7 +55,7 @@ def aging_of(profile: CreditProfile, day: int, priors: Priors | None = None) -> 
             break
         fewest_days, currency = day - due_day, debt.transaction.currency
         if oldest is None:
-            days_past_due, oldest, wake_day = fewest_days, transaction_id, day + 1
+            days_past_due, oldest, wake_day = fewest_days, debt.transaction.transaction_id, day + 1
         overdue_days += debt.share(debt.unpaid_e4) * min(fewest_days, MAX_DELAY_DAYS)
         overdue_e4[currency] = overdue_e4.get(currency, 0) + debt.unpaid_e4
 
@@ -100,6 +103,8 @@ def aging_of(profile: CreditProfile, day: int, priors: Priors | None = None) -> 
         wake_day,
         priors.score(profile.attributes) if priors and profile.attributes else None,
     )
+    if profile.credits:
+        aging.credit_e4 = {name: sum(e4.values()) for name, e4 in profile.credits.items()}
     on_probation = profile.cures and day <= profile.cures[-1][0] + PROBATION_DAYS
     if days_past_due > DELINQUENT_AFTER_DAYS or aging.written_off or on_probation:
         aging.arrears = arrears_of(evidence, day, profile.cures)

@@ -1,37 +1,65 @@
-"""A user's events in their stored form, and a compact way to tell which ids they mention."""
+"""A user's older events, in chunks that are read only when something reaches back to them."""
 
-from array import array
-from bisect import bisect_left, insort
-from collections.abc import Iterable
-from zlib import crc32
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
 
-import numpy as np
-from msgspec import Struct, msgpack
+from msgspec import Struct, field, msgpack
 from msgspec.structs import replace
 
-from duecast.core.events import REPAYMENT_TAG, TRANSACTION_TAG, Event, Identity, RepaymentSettled
+from duecast.core.events import LATEST_US, Event
 from duecast.core.forecasts import Forecast
 from duecast.core.packed_list import PackedList
+from duecast.errors import UnavailableError
 
 _decode_events = msgpack.Decoder(list[Event]).decode
+_time = attrgetter("at_us")
 
 
 class Chunk(Struct, array_like=True, forbid_unknown_fields=True):
-    """Older events, moved out of the account. A chunk never changes."""
+    """Older events, which never change; or a checkpoint, which is only a packed profile."""
 
-    events: PackedList
-    forecasts: dict[str, Forecast]
+    events: PackedList = field(default_factory=PackedList)
+    forecasts: dict[str, Forecast] = {}
+    profile: bytes = b""
 
 
 class Archive:
-    """All of a user's chunks, decoded."""
+    """Those of a user's chunks that have been needed so far, decoded."""
 
-    def __init__(self, user_id: str, chunks: Iterable[Chunk]) -> None:
-        self.events: dict[Identity, Event] = {}
+    def __init__(
+        self, user_id: str, fetch: Callable[[Collection[bytes]], dict[bytes, Chunk]]
+    ) -> None:
+        """`fetch` leaves out what the store lacks."""
+        self._user_id, self.fetch = user_id, fetch
+        self._loaded: set[bytes] = set()
+        self._events: list[Event] = []  # by time
         self.forecasts: dict[str, Forecast] = {}
-        for chunk in chunks:
-            self.events |= unpack_events(user_id, chunk.events)
+        self.ends_us: dict[bytes, int] = {}  # the time of each chunk's last event
+
+    def load(self, chunk_ids: Iterable[bytes]) -> None:
+        if not (wanted := set(chunk_ids) - self._loaded):
+            return
+        chunks = self.fetch(wanted)
+        if chunks.keys() != wanted:
+            # As when the user was erased a moment ago: a fresh look will tell.
+            raise UnavailableError(f"the store lacks archived events of user {self._user_id!r}")
+        for chunk_id, chunk in chunks.items():
+            events = unpack_events(self._user_id, chunk.events)
+            self._events += events
+            self.ends_us[chunk_id] = max(map(_time, events))
             self.forecasts |= chunk.forecasts
+        self._loaded |= wanted
+        self._events.sort(key=_time)
+
+    def between(self, from_us: int, until_us: int = LATEST_US) -> list[Event]:
+        """Of what is loaded. Both ends are included."""
+        events = self._events
+        start, end = (
+            bisect_left(events, from_us, key=_time),
+            bisect_right(events, until_us, key=_time),
+        )
+        return events[start:end]
 
 
 def without_user(event: Event) -> Event:
@@ -43,53 +71,8 @@ def pack_events(events: Iterable[Event]) -> PackedList:
     return PackedList.of(map(without_user, events))
 
 
-def unpack_events(user_id: str, packed: PackedList) -> dict[Identity, Event]:
-    events = {}
-    for event in _decode_events(packed.as_array()):
+def unpack_events(user_id: str, packed: PackedList) -> list[Event]:
+    events = _decode_events(packed.as_array())
+    for event in events:
         event.user_id = user_id
-        events[event.order[1:]] = event
     return events
-
-
-def checksum_of(tag: int, event_id: str) -> int:
-    return crc32(event_id.encode(), tag)
-
-
-def own_checksums(event: Event) -> tuple[int, ...]:
-    """Of the ids that, if seen before, mean that the past needs another look."""
-    own = checksum_of(*event.order[1:])
-    if isinstance(event, RepaymentSettled) and event.reverses:
-        return own, checksum_of(REPAYMENT_TAG, event.reverses)
-    return (own,)
-
-
-def all_checksums(events: Iterable[Event]) -> set[int]:
-    """With the transaction that a repayment names, which may not have arrived yet."""
-    return {
-        checksum
-        for each in events
-        for checksum in (*own_checksums(each), checksum_of(TRANSACTION_TAG, each.transaction_id))
-    }
-
-
-class IdChecksums(array):  # type: ignore[type-arg]
-    """A set of checksums, in order, at four bytes each. A false match only costs a closer look."""
-
-    __slots__ = ()
-
-    @classmethod
-    def of(cls, events: Iterable[Event]) -> IdChecksums:
-        return cls("I", sorted(all_checksums(events)))
-
-    def has(self, checksum: int) -> bool:
-        index = bisect_left(self, checksum)
-        return index < len(self) and self[index] == checksum
-
-    def add(self, checksum: int) -> None:
-        insort(self, checksum)
-
-    def merged(self, checksums: Iterable[int]) -> IdChecksums:
-        """Adding many one by one would move a long history's checksums once for each."""
-        held, new = np.frombuffer(self, np.uint32), sorted(checksums)
-        places = held.searchsorted(np.array(new, np.uint32))
-        return IdChecksums("I", np.insert(held, places, new).tobytes())

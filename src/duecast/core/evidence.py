@@ -99,11 +99,14 @@ class Evidence(Struct, array_like=True, gc=False):
         )
 
     def draw(self, amount_e4: int, limit_e4: int | None, local_us: int, due_day: int) -> None:
-        day = local_us // DAY_US
         if limit_e4 is not None:
             if local_us == self.limit_local_us:  # so that ids sway no score
                 limit_e4 = max(limit_e4, self.limit_e4 or 0)
             self.limit_e4, self.limit_local_us = limit_e4, local_us
+        self.owe(amount_e4, local_us // DAY_US, due_day)
+
+    def owe(self, amount_e4: int, day: int, due_day: int) -> None:
+        """`day` is that of creation."""
         key = due_day * _DAYS_BEFORE_2100 + day
         lot = self.lots.get(key)
         if lot is None:
@@ -115,7 +118,13 @@ class Evidence(Struct, array_like=True, gc=False):
         self.packed_lots[key] = lot.packed()
 
     def reduce(
-        self, debt: Debt, kind: RepaymentKind, day: int, cut_e4: int, written_off_e4: int
+        self,
+        debt: Debt,
+        kind: RepaymentKind,
+        day: int,
+        cut_e4: int,
+        written_off_e4: int = 0,
+        excused_days: int = 0,
     ) -> None:
         """`cut_e4` less of the debt is unpaid, and `written_off_e4` more is written off."""
         key = debt.due_day * _DAYS_BEFORE_2100 + debt.created_local_us // DAY_US
@@ -126,8 +135,8 @@ class Evidence(Struct, array_like=True, gc=False):
                 lot.lost_e4, lot.write_off_day = lot.lost_e4 + cut_e4, day
                 self.forgiven_day = self.forgiven_day or day + WRITE_OFF_MEMORY_DAYS
         elif cut_e4:
-            if day > lot.due_day:
-                self._book_late(lot, cut_e4, day, day - lot.due_day)
+            if (days_late := day - lot.due_day - excused_days) > 0:
+                self._book_late(lot, cut_e4, day, days_late)
             if kind == "payment":
                 self._earn(lot, cut_e4, day)
         if written_off_e4:
@@ -141,13 +150,24 @@ class Evidence(Struct, array_like=True, gc=False):
             same_day = {k: e4 for k, e4 in others if k % _DAYS_BEFORE_2100 == lot.created_day}
             self.repaid_at_once_e4 = same_day | {key: lot.amount_e4}
 
+    def copy(self) -> Evidence:
+        return replace(self, lots=dict(self.lots), packed_lots=dict(self.packed_lots))
+
+    def postpone(self, debt: Debt, amount_e4: int, days: int) -> None:
+        """Make part of a debt due later, and book nothing. It may be used on a `copy`."""
+        key = debt.due_day * _DAYS_BEFORE_2100 + debt.created_local_us // DAY_US
+        lot, later_key = self.lots[key], key + days * _DAYS_BEFORE_2100
+        later = self.lots.get(later_key) or Lot(lot.created_day, lot.due_day + days)
+        whole_e4, unpaid_e4 = later.amount_e4 + lot.amount_e4, later.unpaid_e4 + amount_e4
+        self._keep(later_key, replace(later, amount_e4=whole_e4, unpaid_e4=unpaid_e4))
+        self._keep(key, replace(lot, unpaid_e4=lot.unpaid_e4 - amount_e4))
+
     def forgiven_by(self, day: int) -> Evidence:
         """With write-offs of over a year ago closed as late. It changes only a copy."""
         if not 0 < self.forgiven_day <= day:
             return self
-        after = replace(
-            self, lots=dict(self.lots), packed_lots=dict(self.packed_lots), forgiven_day=0
-        )
+        after = self.copy()
+        after.forgiven_day = 0
         lost = [(lot.write_off_day, key) for key, lot in self.lots.items() if lot.lost_e4]
         for write_off_day, key in sorted(lost):
             forgiven_day, lot = write_off_day + WRITE_OFF_MEMORY_DAYS, self.lots[key]

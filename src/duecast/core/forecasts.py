@@ -45,6 +45,10 @@ class Forecasts(PackedList, array_like=True, gc=False):
             self.append((transaction_id, self.of_open.pop(transaction_id)))
         return _decode_forecast(packed) if packed else None
 
+    def lacking(self, transaction_ids: set[str]) -> set[str]:
+        closed = transaction_ids - self.of_open.keys()
+        return closed and closed - self._of_closed().keys()
+
     def everything(self) -> dict[str, Forecast]:
         packed = self._of_closed() | self.of_open
         return {key: _decode_forecast(each) for key, each in packed.items()}

@@ -62,7 +62,7 @@ def _past_due(aging: Aging, _: UsualDebts) -> str:
 
 
 def _written_off(aging: Aging, _: UsualDebts) -> str:
-    return f"{_sums(aging.lost_e4)} was written off in the past year."
+    return f"{_sums(aging.lost_e4 or {})} was written off in the past year."
 
 
 def _late_history(aging: Aging, usual: UsualDebts) -> str:

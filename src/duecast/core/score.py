@@ -6,10 +6,12 @@ from decimal import Decimal
 from msgspec import Struct
 
 from duecast.core.aging import Aging, Status
-from duecast.core.arrears import UsualDebts
+from duecast.core.arrears import Amounts, UsualDebts
 from duecast.core.reasons import Reason, reasons_for
 from duecast.core.trust_scf import NEWCOMER_RISK, risk_of, score_of
 from duecast.core.units import decimal_of
+
+_NOTHING = decimal_of(0)
 
 
 class Assessment(Struct, gc=False):
@@ -30,6 +32,8 @@ class Assessment(Struct, gc=False):
     p_delinquent: float
     trust_scf_score: int
     other_open_amounts: dict[str, Decimal]
+    credit_balance: Decimal
+    other_credit_balances: dict[str, Decimal]
 
 
 def assess(
@@ -50,6 +54,7 @@ def assess(
     if aging.thin_file:
         potential = risk_of(aging.prior_score) if aging.prior_score else NEWCOMER_RISK
     actual, others = aging.actual_risk if aging.actual_risk < 1 else 1.0, aging.other_open_e4
+    credits = _decimals(aging.credit_e4) if aging.credit_e4 else {}
     return Assessment(
         user_id,
         rating[0],
@@ -65,5 +70,11 @@ def assess(
         model_version,
         p_delinquent,
         score_of(potential + actual, aging.any_default),
-        {currency: decimal_of(e4) for currency, e4 in others.items()} if others else {},
+        _decimals(others) if others else {},
+        credits.pop(aging.currency, _NOTHING),
+        credits,
     )
+
+
+def _decimals(amounts: Amounts) -> dict[str, Decimal]:
+    return {currency: decimal_of(e4) for currency, e4 in amounts.items()}

@@ -6,7 +6,7 @@ from enum import IntEnum
 from duecast.core.debt import Debt
 from duecast.core.profile import CreditProfile
 from duecast.core.tokens import OPEN_WINDOW, TOKEN_BYTES, WINDOW_BYTES
-from duecast.core.units import fractional_day
+from duecast.core.units import DAY_US, fractional_day
 
 
 class Fact(IntEnum):
@@ -27,6 +27,8 @@ _NOTHING_DRAWN = bytes(TOKEN_BYTES)
 
 def delay_row(profile: CreditProfile, now_local_us: int, drawn: Debt | None = None) -> DelayRow:
     """What was known before now. A transaction sees neither itself nor others of its moment."""
+    if profile.disputed:
+        profile = profile.with_disputes_excused(now_local_us // DAY_US)
     history, usual = profile.history, profile.usual_draw
     tokens = [history.window[-WINDOW_BYTES:]]
     for _, created_local_us, token, _ in profile.by_due_day:

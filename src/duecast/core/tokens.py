@@ -53,6 +53,10 @@ _OPEN_BYTES = 4 * Token.SETTLED
 WINDOW_BYTES = SETTLED_WINDOW * TOKEN_BYTES
 
 
+def due_on(open_token: bytes, due_day: int) -> bytes:
+    return open_token[: 4 * Token.DUE_DAY] + struct.pack("<f", due_day) + open_token[_OPEN_BYTES:]
+
+
 class SettledHistory(Struct, array_like=True, gc=False):
     """The newest settled tokens, and how many there have been."""
 

@@ -1,6 +1,7 @@
 """Early warnings: raised once when a condition begins, cleared once when it ends."""
 
 from dataclasses import dataclass
+from heapq import nsmallest
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -9,6 +10,8 @@ from duecast.core.debt import DEFAULT_AFTER_DAYS, Debt
 
 if TYPE_CHECKING:  # the client reads the thresholds, and has no numpy
     from duecast.core.aging import Aging
+
+MOST_UNMATCHED_WARNINGS = 20  # for one user at a time; the rest wait their turn
 
 Severity = Literal["low", "medium", "high", "critical"]
 
@@ -50,22 +53,18 @@ class WarningState(Struct, array_like=True, gc=False):
     episodes: dict[str, int] = {}
     highs: list[tuple[int, int]] = []  # falling scores, each with the last day that it stood
     highs_are_odds: bool = False  # those that 0.1.0 stored are of the paper's score
-
-    def unraised(self, days_past_due: int, limits: Thresholds) -> list[int]:
-        return [
-            threshold
-            for threshold in limits.past_due_days
-            if days_past_due > threshold and f"past_due_{threshold}" not in self.active
-        ]
+    withheld: bool = False  # one would have been raised, and waits for more events
 
     def past_due(self, aging: Aging, limits: Thresholds, hold: bool) -> list[WarningChange]:
         """With `hold`, a repayment may be waiting unread, so nothing is raised."""
         days, changes = aging.days_past_due, []
-        for threshold in () if hold or not days else self.unraised(days, limits):
+        for threshold in limits.past_due_days:
+            condition = f"past_due_{threshold}"
+            if days <= threshold or not self._may_raise(condition, hold):
+                continue
             message = f"A payment is {days} days past due: ask the user when it will be made."
             evidence = {"days_past_due": float(days), "threshold_days": float(threshold)}
             severity, debt_id = _past_due_severity(threshold), aging.oldest_overdue
-            condition = f"past_due_{threshold}"
             changes.append(self._raise(condition, "past_due", severity, debt_id, message, evidence))
         if not aging.written_off:  # writing a debt off is no cure
             for condition, warning in list(self.active.items()):
@@ -75,7 +74,9 @@ class WarningState(Struct, array_like=True, gc=False):
                     changes.append(self._clear(condition, message))
         return changes
 
-    def score(self, score: int, day: int, limits: Thresholds) -> list[WarningChange]:
+    def score(
+        self, score: int, day: int, limits: Thresholds, hold: bool = False
+    ) -> list[WarningChange]:
         if not self.highs_are_odds:
             self.highs, self.highs_are_odds = [], True
         highs = self.highs
@@ -90,11 +91,30 @@ class WarningState(Struct, array_like=True, gc=False):
         if "score_drop" in self.active:
             if drop < limits.score_drop_points / 2:  # the gap stops a wavering score from repeating
                 return [self._clear("score_drop", f"The score has steadied at {score}.")]
-        elif drop >= limits.score_drop_points:
+        elif drop >= limits.score_drop_points and self._may_raise("score_drop", hold):
             message = f"The score fell from {score + drop} to {score}: review the credit limit."
             evidence = {"high_score": float(score + drop), "drop_points": float(drop)}
             return [self._raise("score_drop", "score_drop", "medium", None, message, evidence)]
         return []
+
+    def unmatched(self, transaction_ids: frozenset[str], hold: bool) -> list[WarningChange]:
+        """`transaction_ids` are named by a repayment or an amendment, and have not arrived."""
+        standing = {name: each for name, each in self.active.items() if each.kind == "unknown_debt"}
+        changes = [
+            self._clear(condition, "The transaction has arrived, or nothing names it any more.")
+            for condition, warning in standing.items()
+            if warning.transaction_ids[0] not in transaction_ids
+        ]
+        room = MOST_UNMATCHED_WARNINGS - len(standing) + len(changes)
+        unraised = (key for key in transaction_ids if f"unknown_debt_{key}" not in standing)
+        for key in nsmallest(room, unraised) if room else ():
+            if self._may_raise(condition := f"unknown_debt_{key}", hold):
+                message = (
+                    "An event names a transaction that has not arrived: send it, or correct the "
+                    "event. Until then any amount that was paid counts as paid on account."
+                )
+                changes.append(self._raise(condition, "unknown_debt", "low", key, message, {}))
+        return changes
 
     def drawn(self, debt: Debt, p_late_30: float, limits: Thresholds) -> list[WarningChange]:
         changes, usual = [], debt.usual_utilization
@@ -122,6 +142,12 @@ class WarningState(Struct, array_like=True, gc=False):
             elif warning and transaction_id in warning.transaction_ids:
                 warning.transaction_ids.remove(transaction_id)
         return changes
+
+    def _may_raise(self, condition: str, hold: bool) -> bool:
+        if condition in self.active:
+            return False
+        self.withheld |= hold
+        return not hold
 
     def _flag(
         self, kind: str, severity: Severity, debt: Debt, message: str, evidence: dict[str, float]

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 
 from duecast.core.account import Account
+from duecast.core.archive import Chunk
 from duecast.core.calendar import Calendar
 from duecast.state.accounts import account_from
 from duecast.state.format import encode_account, encode_chunk
@@ -18,7 +19,7 @@ class AccountCache:
         self._packed: dict[str, tuple[int, bytes]] = {}  # changed, and already in stored form
         self._with_chunks: set[str] = set()  # of the packed, those with chunks to save
         self._saving: dict[str, None] = {}  # a reload of these could be stale
-        self._saving_chunks: list[tuple[Account, bytes]] = []
+        self._saving_chunks: list[tuple[dict[bytes, Chunk], bytes, Chunk]] = []
         self._by_age: OrderedDict[str, None] = OrderedDict()  # least recently saved first
         self._total_bytes = 0
 
@@ -61,7 +62,7 @@ class AccountCache:
                 encode_account(account.record, account.fold_to_store()),
             )
             self._weigh(account)
-            if account.unsaved_chunks:
+            if account.history.unsaved_chunks:
                 self._with_chunks.add(user_id)
         self.changed.clear()
 
@@ -71,32 +72,36 @@ class AccountCache:
             changes = by_partition[partition]
             changes.accounts[user_id] = stored
             if user_id in self._with_chunks:
-                account = self.accounts[user_id]
-                for chunk_id, chunk in account.unsaved_chunks.items():
+                unsaved = self.accounts[user_id].history.unsaved_chunks
+                for chunk_id, chunk in unsaved.items():
                     changes.chunks[user_id, chunk_id] = encode_chunk(chunk)
-                    self._saving_chunks.append((account, chunk_id))
+                    self._saving_chunks.append((unsaved, chunk_id, chunk))
         self._saving, self._packed, self._with_chunks = dict.fromkeys(self._packed), {}, set()
 
     def mark_saved(self) -> None:
         for user_id in self._saving:
             self._by_age[user_id] = None
             self._by_age.move_to_end(user_id)
-        for account, chunk_id in self._saving_chunks:
-            del account.unsaved_chunks[chunk_id]
+        for unsaved, chunk_id, chunk in self._saving_chunks:
+            if unsaved[chunk_id] is chunk:  # a checkpoint may have been renewed meanwhile
+                del unsaved[chunk_id]
         self._saving, self._saving_chunks = {}, []
         self.evict()
 
     def _weigh(self, account: Account) -> None:
         """A little over the truth. A new account is about to get its first debt."""
         record, fold = account.record, account.fold
+        marks, unsent = account.history.marks, record.unsent_outcomes
         packed_bytes = (
             len(record.recent_events.packed)
             + len(record.forecasts.packed)
             + len(record.fraud_window)
             + len(fold.archived_profile)
-            + len(fold.archived_checksums)
+            + len(fold.archived_ids.checksums) * 3 // 2
+            + (sum(len(mark.profile) for mark in marks.values()) if marks else 0)
+            + (sum(map(len, unsent.values())) if unsent else 0)
         )
         debts = len(account.profile.debts) or not record.event_count
-        weight = 3200 + 2 * packed_bytes + 1300 * debts
+        weight = 3400 + 2 * packed_bytes + 1300 * debts
         self._total_bytes += weight - account.weight_bytes
         account.weight_bytes = weight

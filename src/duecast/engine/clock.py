@@ -13,7 +13,8 @@ class DailyClock:
     def __init__(self, claim: Claim, stored_days: set[int]) -> None:
         self.claim, self.day, self.stored_days = claim, claim.day, stored_days
         self.alarms: defaultdict[int, set[str]] = defaultdict(set)  # not saved yet
-        self.held: set[str] = set()  # whose overdue warnings wait for unread repayments
+        # Whose warnings wait for unread repayments and, after a correction, until this time.
+        self.held: dict[str, float] = {}
         self.next_stop = 0  # earlier alarms would all ring then, so a backlog needs only one
         self._saving: dict[int, set[str]] = {}  # alarms that the store may not have yet
         self._saved_day = claim.day
@@ -32,6 +33,11 @@ class DailyClock:
         if day and day != account.alarm_day:
             self.alarms[day].add(account.user_id)
         account.alarm_day = day
+
+    def set_alarm_today(self, user_id: str) -> None:
+        """It rings for whoever takes over. Call it just before `take_changes`."""
+        self.alarms[self.day].add(user_id)
+        self._rung.discard(self.day)  # or the save would drop it with the day's others
 
     def next_alarm(self, until: int) -> int | None:
         day = min((*self.stored_days, *self.alarms), default=None)

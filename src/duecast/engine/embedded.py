@@ -41,6 +41,8 @@ class EmbeddedEngine(Engine):
     def complete(self, work: Iterator[Applied]) -> None:
         for applied in work:
             self.publish(self.predict(applied))
+            self.outbox.take()  # with one order of input, no outcome need wait for a save
+            self.cache.changed.update(self.outbox.send_taken())
             if self.needs_save:
                 self.save()
 
@@ -64,6 +66,7 @@ def replay(
         for refusal in engine.process([PartitionEvents(0, batch)]):
             raise DuecastError(f"user {batch[refusal.position].user_id!r}: {refusal.reason}")
     engine.complete(engine.advance(0, until_day))
+    engine.complete(engine.release_held(0, everyone=True))
     engine.save()
 
 

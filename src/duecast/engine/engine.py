@@ -7,7 +7,7 @@ is asked for. After any exception an engine is spent: make a new one and read th
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from operator import itemgetter
@@ -18,26 +18,22 @@ from duecast.core.account import Account, EventEffect
 from duecast.core.aging import aging_of
 from duecast.core.archive import Archive
 from duecast.core.calendar import Calendar
-from duecast.core.events import (
-    TRANSACTION_TAG,
-    Event,
-    FraudReported,
-    Identity,
-    RepaymentSettled,
-    TransactionCreated,
-)
+from duecast.core.events import Event, FraudReported, TransactionCreated
+from duecast.core.history import History
+from duecast.core.outcome import Outcome
 from duecast.core.tokenizer import delay_row
-from duecast.core.units import DAY_US, time_of
+from duecast.core.units import micros_of, time_of
 from duecast.engine.cache import AccountCache
 from duecast.engine.clock import DailyClock
 from duecast.engine.decide import Predicted, decide
 from duecast.engine.estimates import estimate
 from duecast.engine.fraud import FraudScorer
+from duecast.engine.outbox import Outbox
 from duecast.engine.outputs import fraud_outcome
 from duecast.engine.ports import DelayPredictor, Publisher, Shadow
 from duecast.engine.steps import Applied, Step
 from duecast.errors import InvalidEventError
-from duecast.state.accounts import load_archive
+from duecast.state.accounts import open_archive
 from duecast.state.format import decode_account
 from duecast.state.store import Changes, Store
 
@@ -45,6 +41,7 @@ MAX_UNSAVED_STEPS = 1_000_000
 STEPS_AT_ONCE = 256  # their outputs are sent while still in the processor's cache
 MAX_OPEN_DEBTS_AT_ONCE = 200_000  # over all steps; it bounds the scorecard's arrays
 MAX_HELD_USERS = 10_000  # in a partition; any more wait for the next day
+CORRECTION_SECONDS = 60  # how long warnings wait for the rest of a correction
 
 
 class PartitionEvents(NamedTuple):
@@ -82,6 +79,8 @@ class Engine:
         self.refusals: list[Refusal] = []  # of the last batch
         self.duplicates = 0  # in the last batch
         self.stage_seconds: defaultdict[str, float] = defaultdict(float)
+        self.outbox = Outbox(publisher)
+        self.now = 0.0  # in seconds, by any steady clock. Whoever has one keeps it current
         self._applied = Applied()
         self._overgrown: set[Account] = set()  # to compact once their forecasts are kept
         self._archives: dict[str, Archive] = {}
@@ -97,8 +96,16 @@ class Engine:
         """A replay's clock and the fraud budget follow the order of all users' events."""
         return not (self._replay or self.fraud)
 
-    def apply(self, batch: Sequence[PartitionEvents], today: int = 0) -> Iterator[Applied]:
-        """Load accounts and add the events. A live clock will not stop before `today`."""
+    def apply(
+        self,
+        batch: Sequence[PartitionEvents],
+        today: int = 0,
+        arrived_us: Callable[[int], int] | None = None,
+    ) -> Iterator[Applied]:
+        """Load accounts and add the events. A live clock will not stop before `today`.
+
+        `arrived_us` says when the event at a position reached its topic.
+        """
         self.refusals, self.duplicates, size = [], 0, self._settings.batch_records
         for source in () if self._replay else batch:
             self.clocks[source.partition].next_stop = today
@@ -112,8 +119,14 @@ class Engine:
                     clock, day = self.clocks[source.partition], self.calendar.day_at(event.at_us)
                     if self._replay and (believed := clock.believable(day)) > clock.day:
                         yield from self._ring(clock, believed)
+                    account = self.cache.accounts.get(event.user_id) or self._reload(event.user_id)
+                    known_day = clock.day if self._replay or not today else today
+                    if not account.record.event_count:
+                        account.record.opened_day = known_day
+                    if event.revision or day < known_day > account.record.opened_day:
+                        self._date_knowledge(event, account, known_day, arrived_us, position)
                     try:
-                        self._add(event, day, clock, source)
+                        self._add(account, event, day, clock, source)
                     except InvalidEventError as error:
                         self.refusals.append(Refusal(position, str(error)))
                     if self._applied.open_debts > MAX_OPEN_DEBTS_AT_ONCE:
@@ -126,16 +139,15 @@ class Engine:
         yield from self._ring(self.clocks[partition], day)
         yield self._take_applied()
 
-    def release_held(self, partition: int) -> Iterator[Applied]:
-        """Repayments have caught up: raise today's warnings that waited for them."""
+    def release_held(self, partition: int, everyone: bool = False) -> Iterator[Applied]:
+        """The input has caught up: raise today's warnings that have waited long enough."""
         clock = self.clocks[partition]
-        users, clock.held = sorted(clock.held), set()
+        users = sorted(user for user, until in clock.held.items() if everyone or until <= self.now)
         self.cache.load(users)
         for account in (self.cache.accounts[user_id] for user_id in users):
-            if account.record.day > clock.day:
-                continue  # an event dated ahead has put the alarm on its own day
-            days_past_due = aging_of(account.profile, clock.day).days_past_due
-            if account.record.warnings.unraised(days_past_due, self._settings.warnings):
+            del clock.held[account.user_id]
+            # An event dated ahead has put the alarm on its own day.
+            if account.record.warnings.withheld and account.record.day <= clock.day:
                 self._tick(account, clock, clock.day)
                 self.cache.changed[account.user_id] = partition
         yield self._take_applied()
@@ -160,13 +172,14 @@ class Engine:
         self._unsaved_steps += len(steps)
         while steps:
             with self._timed("decide"):
-                outputs = decide(steps[:STEPS_AT_ONCE], predicted, self._settings.warnings)
+                some, limits = steps[:STEPS_AT_ONCE], self._settings.warnings
+                outputs = decide(some, predicted, limits, self.outbox)
                 del steps[:STEPS_AT_ONCE]
             with self._timed("publish"):
                 for topic, records in outputs.items():
                     self._publisher.publish(topic, records)
         while self._overgrown:
-            self._overgrown.pop().compact()
+            self._overgrown.pop().history.compact()
         self._archives = {}
         self.cache.evict()
 
@@ -177,6 +190,8 @@ class Engine:
 
     def take_changes(self) -> list[Changes]:
         """What to save. Work may go on meanwhile, but `mark_saved` must come before the next."""
+        for user_id, partition in self.outbox.take():
+            self.clocks[partition].set_alarm_today(user_id)
         clock_moved = {partition for partition, clock in self.clocks.items() if clock.changed}
         by_partition = {partition: clock.take_changes() for partition, clock in self.clocks.items()}
         self.cache.take_changes(by_partition)
@@ -184,6 +199,7 @@ class Engine:
         return [each for p, each in by_partition.items() if each.accounts or p in clock_moved]
 
     def mark_saved(self) -> None:
+        self.cache.changed.update(self.outbox.send_taken())
         self.cache.mark_saved()
         for clock in self.clocks.values():
             clock.mark_saved()
@@ -193,6 +209,7 @@ class Engine:
         stored = self._store.load([user_id]).get(user_id)
         if stored and decode_account(stored)[0].erased_at_us:
             self.cache.drop(user_id)
+            self.outbox.drop(user_id)
             self._publisher.forget(user_id)
 
     def note_reports(self, reports: Sequence[FraudReported]) -> None:
@@ -202,11 +219,9 @@ class Engine:
         for report in reports:
             account, key = self.cache.accounts[report.user_id], report.transaction_id
             if not account.record.erased_at_us:
-                drawn = self._history(account).get((TRANSACTION_TAG, key))
-                assert not isinstance(drawn, RepaymentSettled)
-                made = account.record.forecasts.find(key) or self._archive(account).forecasts.get(
-                    key
-                )
+                drawn = self._transactions(account).get(key)
+                made = account.record.forecasts.find(key)
+                made = made or self._archive(account.history).forecasts.get(key)
                 outcomes.append(fraud_outcome(report, drawn, made))
         self._publisher.publish("retraining-outcomes", outcomes)
         self._archives = {}
@@ -229,11 +244,28 @@ class Engine:
             by_user[entry[0]].append(entry)
         return [entry for user in sorted(by_user, key=self._store.shard) for entry in by_user[user]]
 
-    def _add(self, event: Event, day: int, clock: DailyClock, source: PartitionEvents) -> None:
-        account = self.cache.accounts.get(event.user_id) or self._reload(event.user_id)
-        effect = account.add(
-            event, self._archive(account) if account.needs_archive(event) else None
-        )
+    def _date_knowledge(
+        self,
+        event: Event,
+        account: Account,
+        known_day: int,
+        arrived_us: Callable[[int], int] | None,
+        position: int,
+    ) -> None:
+        """So that training sees it no sooner. An account's first day brings its history."""
+        if event.recorded_at_us is None and known_day:
+            if arrived_us and not self._replay:
+                at_us = arrived_us(position)
+            else:
+                at_us = micros_of(self.calendar.start(known_day))
+            first_day = 0 if event.revision else account.record.opened_day
+            if self.calendar.day_at(at_us) > max(self.calendar.day_at(event.at_us), first_day):
+                event.recorded_at_us = at_us
+
+    def _add(
+        self, account: Account, event: Event, day: int, clock: DailyClock, source: PartitionEvents
+    ) -> None:
+        effect = account.add(event, self._archive)
         # Saved even for a duplicate: what we read may have come from a former owner, and only
         # a write under our own claim stops another former owner from replacing it.
         self.cache.changed[event.user_id] = source.partition
@@ -241,17 +273,23 @@ class Engine:
             self.duplicates += 1
             self._wake(account, clock, clock.day, alarm_day=0)
             return
-        if isinstance(event, TransactionCreated):
-            cause, cause_id = "transaction", event.transaction_id
-            if self.fraud:
-                row = self.fraud.row_for(account, event, lambda: self._history(account).values())
-                self._applied.fraud_rows.append(row)
-        else:
-            cause, cause_id = event.kind, event.repayment_id
+        if self.fraud and effect.drawn and isinstance(event, TransactionCreated):
+            row = self.fraud.row_for(account, event, lambda: self._transactions(account).values())
+            self._applied.fraud_rows.append(row)
+        if effect.outcomes and account.record.restates and account.record.chunk_ids:
+            self._recall_forecasts(account, effect.outcomes)
+        cause: str = "transaction" if isinstance(event, TransactionCreated) else event.kind
+        cause_id = event.identity[1]
+        if event.revision or event.void:
+            cause, cause_id = "correction", f"{event.identity} {event.revision}"
         hold = not self._replay and (source.repayments_waiting or day > clock.day)
+        if effect.awaits_more and len(clock.held) < MAX_HELD_USERS:
+            clock.held[event.user_id] = self.now + CORRECTION_SECONDS
         self._step(account, clock, max(day, clock.day), cause, cause_id, effect, hold)
 
     def _tick(self, account: Account, clock: DailyClock, day: int) -> None:
+        if self._replay:  # a whole day has passed
+            clock.held.pop(account.user_id, None)
         self._step(account, clock, day, "clock", str(day), EventEffect([]), hold_overdue=False)
 
     def _step(
@@ -265,18 +303,24 @@ class Engine:
         hold_overdue: bool,
     ) -> None:
         record, profile, rows = account.record, account.profile, self._applied.delay_rows
+        only_warns = cause == "clock" and day <= record.day
         outcomes = effect.outcomes + account.advance(day)
         day = record.day
         aging = aging_of(profile, day, self._priors)
 
-        wake_day = aging.wake_day
-        if hold_overdue and aging.days_past_due:
-            wake_day = max(day, clock.day + 1)  # so that the clock raises what was held back
+        wake_day, unmatched = aging.wake_day, account.fold.unmatched
+        hold_all = effect.awaits_more or clock.held.get(account.user_id, 0) > self.now
+        if hold_all or (hold_overdue and (aging.days_past_due or unmatched)):
+            hold_overdue = True
+            # So that the clock raises what was held back.
+            wake_day = day + 1 if cause == "clock" else max(day, clock.day + 1)
             if day <= clock.day and len(clock.held) < MAX_HELD_USERS:
-                clock.held.add(account.user_id)
+                clock.held.setdefault(account.user_id, 0)
+        if outcomes and record.restates:
+            self.outbox.watch(account, clock.claim.partition)
         record.wake_day = wake_day
         clock.set_alarm(account)
-        if account.overgrown:
+        if account.history.overgrown:
             self._overgrown.add(account)
 
         drawn, drawn_row_index = effect.drawn, len(rows)
@@ -285,13 +329,15 @@ class Engine:
         # The usual case: the transaction's own row is also the account's newest.
         if not (effect.is_newest and drawn and drawn.created_local_us == aging.now_local_us):
             rows.append(delay_row(profile, aging.now_local_us))
-        has_event_today = day * DAY_US <= profile.local_us
+        has_event_today = day <= self.calendar.day_at(account.last[0])
         as_of = time_of(account.last[0]) if has_event_today else self.calendar.start(day)
+        sequence = account.sequence + (only_warns and not hold_all)
         self._applied.open_debts += len(profile.debts)
         self._applied.steps.append(
             Step(
-                account, cause, cause_id, as_of, day, account.sequence, aging, outcomes,
-                hold_overdue, len(self._applied.steps), len(rows) - 1, drawn, drawn_row_index,
+                account, cause, cause_id, as_of, day, sequence, aging, outcomes,
+                record.restates, unmatched, hold_overdue, hold_all, len(self._applied.steps),
+                len(rows) - 1, drawn, drawn_row_index,
             )
         )  # fmt: skip
 
@@ -312,6 +358,11 @@ class Engine:
 
     def _wake(self, account: Account, clock: DailyClock, day: int, alarm_day: int) -> None:
         record = account.record
+        if record.unsent_outcomes:
+            self.outbox.watch(account, clock.claim.partition)
+            self.cache.changed[account.user_id] = clock.claim.partition
+        if record.warnings.withheld and not alarm_day and len(clock.held) < MAX_HELD_USERS:
+            clock.held.setdefault(account.user_id, self.now + CORRECTION_SECONDS)
         if 0 < record.wake_day <= day:
             self._tick(account, clock, day)
         elif record.day < alarm_day or account.alarm_day is not None:
@@ -328,13 +379,26 @@ class Engine:
         self.cache.load([user_id])
         return self.cache.accounts[user_id]
 
-    def _history(self, account: Account) -> dict[Identity, Event]:
-        return self._archive(account).events | account.recent_events()
+    def _recall_forecasts(self, account: Account, outcomes: list[Outcome]) -> None:
+        """Those of debts that closed long ago are in the archive."""
+        forecasts, archive = account.record.forecasts, self._archive(account.history)
+        keys = {outcome.transaction.transaction_id for outcome in outcomes}
+        for key in filter(account.history.is_archived, forecasts.lacking(keys)):
+            if key not in archive.forecasts:
+                archive.load(account.record.chunk_ids)
+            if key in archive.forecasts:
+                forecasts.keep(key, archive.forecasts[key])
 
-    def _archive(self, account: Account) -> Archive:
-        if account.user_id not in self._archives:
-            self._archives[account.user_id] = load_archive(self._store, account)
-        return self._archives[account.user_id]
+    def _transactions(self, account: Account) -> dict[str, TransactionCreated]:
+        events = account.history.all_events(self._archive(account.history))
+        standing = account.fold.corrections.standing(events)
+        return {e.transaction_id: e for e in standing if isinstance(e, TransactionCreated)}
+
+    def _archive(self, history: History) -> Archive:
+        user_id = history.user_id
+        if user_id not in self._archives:
+            self._archives[user_id] = open_archive(self._store, user_id, history.unsaved_chunks)
+        return self._archives[user_id]
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from duecast.core.debt import Outcome
 from duecast.core.events import FraudReported, TransactionCreated
 from duecast.core.forecasts import Forecast
+from duecast.core.outcome import Outcome
 from duecast.core.score import Assessment
 from duecast.core.units import SECOND_US, decimal_of, decimal_or_none, time_of, time_or_none
 from duecast.core.warnings import WarningChange
@@ -112,8 +112,8 @@ def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) 
         list(step.account.record.warnings.active),
     )
     update = ScoreUpdate(*astuple(assessment) + added)
-    if forecast:
-        update.transaction_id = step.cause_id
+    if forecast and step.drawn:
+        update.transaction_id = step.drawn.transaction.transaction_id
         _add_forecast(update, forecast)
     return update
 
@@ -144,11 +144,12 @@ def retraining_outcome(
 ) -> RetrainingOutcome:
     user_id, transaction_id = step.account.user_id, outcome.transaction.transaction_id
     paid = outcome.settled_at_us and outcome.settled_at_us // SECOND_US
-    version = f"{outcome.status} {outcome.delay_days} {outcome.reversals} {paid}"
+    restated = step.sequence if step.restates else 0  # which is above any debt's own sequence
+    version = f"{outcome.status} {outcome.delay_days} {restated} {paid}"
     record = RetrainingOutcome(
         output_id(user_id, transaction_id, version),
         user_id,
-        outcome.sequence,
+        restated or outcome.sequence,
         step.as_of,
         transaction_id,
         outcome.status,

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from duecast.core.account import Account
 from duecast.core.aging import Aging
-from duecast.core.debt import Debt, Outcome
+from duecast.core.debt import Debt
+from duecast.core.outcome import Outcome
 from duecast.core.tokenizer import DelayRow
 from duecast.models.fraud.inputs import FraudRow
 
@@ -22,7 +23,10 @@ class Step(Struct, gc=False):
     sequence: int
     aging: Aging
     outcomes: list[Outcome]
+    restates: bool  # its outcomes go by way of the outbox
+    unmatched: frozenset[str]
     hold_overdue: bool
+    hold_all: bool
     index: int  # among the steps
     row_index: int
     drawn: Debt | None = None

@@ -14,9 +14,16 @@ from duecast.core.calendar import Calendar, date_of
 from duecast.errors import DuecastError
 from duecast.evaluation.accuracy import Models, compare, error_window, late_rates
 from duecast.evaluation.baselines import PRODUCT, predict_baselines
-from duecast.evaluation.debts import KEY, debts_of, end_day_of, judged_at, with_outcomes
+from duecast.evaluation.debts import (
+    KEY,
+    debts_of,
+    end_day_of,
+    judged_at,
+    require_payment_dates,
+    with_outcomes,
+)
 from duecast.evaluation.features import history_features
-from duecast.evaluation.replay import drawn_rows, predict_rows, serve
+from duecast.evaluation.replay import PREDICTED, drawn_rows, predict_rows, serve
 from duecast.evaluation.score_backtest import judge_delinquency
 from duecast.evaluation.scores import judge_scores
 from duecast.evaluation.warnings import judge_warnings
@@ -49,6 +56,7 @@ class Predictions(NamedTuple):
 def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions:
     """Every model's predictions for the transactions created from the cutoff on."""
     calendar, cutoff_day = Calendar(plan.settings.zone), plan.cutoff_day
+    require_payment_dates(ledger)
     debts = debts_of(ledger, calendar)
     _check_cutoff(debts, cutoff_day)
     cutoff = calendar.start(cutoff_day)
@@ -75,6 +83,7 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
     tested = debts.filter(pl.col("created") >= cutoff_day)
 
     def aligned(predictions: pl.DataFrame) -> pl.DataFrame:
+        predictions = predictions.unique(KEY, keep="last")  # one may be voided and then stand again
         return tested.join(predictions, KEY, "left", validate="1:1", maintain_order="left")
 
     models = {PRODUCT: aligned(served.predictions)}
@@ -84,6 +93,9 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
         tell(f"Ablation: {name}")
         with TemporaryDirectory() as scratch:
             models[name] = aligned(predict_rows(rows, train(config, Path(scratch, "model"))))
+    # A correction may have moved a transaction past the cutoff after it was predicted.
+    is_predicted = models[PRODUCT][PREDICTED[0]].is_not_null()
+    models = {name: rows.filter(is_predicted) for name, rows in models.items()}
     return Predictions(debts, models, served.warnings, predictor.model_version, delinquency)
 
 

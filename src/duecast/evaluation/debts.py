@@ -11,6 +11,9 @@ import polars as pl
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.units import DAY_US
+from duecast.errors import DuecastError
+from duecast.ledger.settlements import settlements_of
+from duecast.ledger.table import MOST_UNDATED_SHARE, is_plain, span_of
 
 KEY = ("user_id", "transaction_id")
 
@@ -25,14 +28,39 @@ def debts_of(ledger: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
 
     created, paid = moment("created_at"), moment("settled_at").fill_null(inf)
     due_day = pl.max_horizontal(moment("due_at"), created).floor()
+    known, signed_delay = paid, paid.floor() - due_day
+    if not is_plain(ledger):
+        end = calendar.start(calendar.day(span_of(ledger)[1]) + 1)
+        is_settled, is_open = pl.col("settled_at").is_not_null(), pl.col("open_amount") > 0
+        # One that was credited, or paid on no known day, has no delay.
+        ledger = settlements_of(ledger, end, calendar).debts.filter(
+            is_settled | is_open | (pl.col("written_off") > 0)
+        )
+        due_day = pl.when(is_open).then("due_day").otherwise(due_day)
+        known = pl.when(is_settled).then(moment("changed_at")).otherwise(inf)
+        signed_delay = pl.when(is_settled).then("days_late").otherwise(inf)
     return ledger.select(
         *KEY,
         pl.col("amount", "credit_limit").cast(pl.Float64),
         created=created,
         due_day=due_day,
-        settled=pl.max_horizontal(paid, created),  # a prepayment shows once its debt exists
-        signed_delay=paid.floor() - due_day,
+        settled=pl.max_horizontal(known, created),  # a prepayment shows once its debt exists
+        signed_delay=signed_delay,
     ).sort("created", *KEY)
+
+
+def require_payment_dates(ledger: pl.DataFrame) -> None:
+    if is_plain(ledger):
+        return
+    is_payment = (
+        pl.col("kind").fill_null("payment").eq("payment") & pl.col("settled_at").is_not_null()
+    )
+    share = ledger.select(pl.col("undated").filter(is_payment).mean()).item() or 0
+    if share > MOST_UNDATED_SHARE:
+        raise DuecastError(
+            f"{share:.0%} of payments have no date, so the ledger shows little but its unpaid "
+            "debts: give the dates with --payments"
+        )
 
 
 def end_day_of(debts: pl.DataFrame) -> int:

@@ -10,7 +10,7 @@ import polars as pl
 from msgspec.structs import astuple
 
 from duecast.config import Settings
-from duecast.core.account import Account
+from duecast.core.as_known import effects_of
 from duecast.core.calendar import Calendar
 from duecast.core.events import Event
 from duecast.core.tokenizer import DelayRow
@@ -76,11 +76,9 @@ def drawn_rows(
 ) -> Iterator[tuple[tuple[str, str], DelayRow]]:
     """What a model is shown of each transaction, by its `KEY`."""
     for events in histories:
-        account = Account(events[0].user_id, calendar)
-        for event in events:
-            effect = account.add(event)
-            if effect and effect.row and calendar.day_at(event.at_us) >= from_day:
-                yield (event.user_id, event.transaction_id), effect.row
+        for event, effect in effects_of(events, calendar):
+            if effect.row and calendar.day_at(event.at_us) >= from_day:
+                yield (event.user_id, event.identity[1]), effect.row
 
 
 def predict_rows(rows: dict[tuple[str, str], DelayRow], predictor: Predictor) -> pl.DataFrame:

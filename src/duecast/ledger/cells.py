@@ -5,6 +5,7 @@ import polars as pl
 from duecast.ledger.files import NUMBER_MARK
 
 _PADDING = " \t\r\n\0\u00a0\u200b\u202f\u3000\ufeff"
+_INVISIBLE = "[\u00ad\u200b\u2060\ufeff]"
 _MISSING = (
     r"(?i)^(n\.?/?a\.?|#n/a|<na>|\(?(null|none|blank|empty)\)?|nil|nan|nat|"
     r"\\n|[-\u2013\u2014]+|[?.])$"
@@ -50,7 +51,9 @@ def parse_ids(cells: pl.Series) -> pl.Series:
     if ids.str.contains(r"^[0-9]+\.0$").all():
         return ids.str.replace(r"^([0-9]{1,15})\.0$", "$1")
     is_ascii = (ids.str.len_bytes() == ids.str.len_chars()).all()
-    return ids if is_ascii else ids.str.normalize("NFC")
+    if is_ascii:
+        return ids
+    return ids.str.normalize("NFC").str.replace_all(_INVISIBLE, "").str.replace_all(r"\p{Zs}", " ")
 
 
 def parse_labels(cells: pl.Series) -> pl.Series:

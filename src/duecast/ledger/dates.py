@@ -10,8 +10,12 @@ from duecast.ledger.cells import as_text, without
 from duecast.ledger.options import DateOrder
 from duecast.ledger.table import TIME
 
-NO_DATE = r"(?i)^(unpaid|not paid|open|pending|outstanding|(0000-00-00|9999-12-31)([ T].*)?)$"
-
+# Words, and the dates that databases and spreadsheets write where there is none.
+_NO_DATE = (
+    r"(?i)^(unpaid|not paid|open|pending|outstanding|0+(\.0+(e\+0)?)?|0+[-./]0+[-./]0+|"
+    r"({years})[-./]?(00?|0?1|12)[-./]?(00?|0?1|30|31)|"
+    r"(00?|0?1|12|30|31|jan|dec)[-./ ](00?|0?1|12|30|31|jan|dec),?[-./ ]({years}))([ T].*)?$"
+).format(years="0000|0001|1753|1899|1900|1901|1970|2999|4712|9999")
 _ISO_FORMATS = ("%F", "%FT%T%.f%#z", "%FT%T%.f", "%F %T%.f")
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?(?<day>.+?)"
@@ -67,6 +71,12 @@ def parse_times(
             own = own.sort("index")
             times[name] = times[name].scatter(own["index"], own["time"])
     return pl.DataFrame(times)
+
+
+def is_placeholder(cells: pl.Series) -> pl.Series:
+    text = cells.cast(pl.String)
+    distinct = text.unique()
+    return text.is_in(distinct.filter(distinct.str.contains(_NO_DATE)).implode())
 
 
 def holds_dates(cells: pl.Series) -> bool:

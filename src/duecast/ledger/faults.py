@@ -1,14 +1,15 @@
 """The rules that make a row invalid, and how invalid rows are named."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
 from duecast.core import events
 from duecast.ledger.cells import ROUNDED_ID, SPREADSHEET_ERROR, as_text
-from duecast.ledger.table import MONEY_COLUMNS, PAID_SUFFIX, TIME_COLUMNS
+from duecast.ledger.table import MONEY, PAID_SUFFIX, TIME
 
+_IDS = ("user_id", "transaction_id", "payment_id", "applies_to", "reverses")
 _EXPLAINED_ROWS = 10
 _SHOWN_CHARACTERS = 60
 
@@ -22,12 +23,13 @@ class Faults:
         self._cells, self._rows = cells, rows
         self._found: list[tuple[str, pl.Series, str]] = []
         self.invalid = pl.repeat(False, len(rows), eager=True)
+        self.spent = self.invalid  # invalid, or left out for another reason
 
     def add(self, column: str, wrong: pl.Series, how: str) -> None:
-        fresh = wrong.fill_null(False) & ~self.invalid
+        fresh = wrong.fill_null(False) & ~self.spent
         if fresh.any():
             self._found.append((column, fresh.arg_true(), how))
-            self.invalid |= fresh
+            self.invalid, self.spent = self.invalid | fresh, self.spent | fresh
 
     def describe(self, max_runs: int | None = None) -> str:
         """A line for each of the first rows with each fault, then the numbers of the rest."""
@@ -54,13 +56,10 @@ def name_rows(rows: pl.Series, max_runs: int | None = 10) -> str:
     return f"row{'s' * (len(rows) > 1)} {listed}" + f" and {unlisted:,} more" * bool(unlisted)
 
 
-def value_rules(attributes: Sequence[str]) -> Iterator[Rule]:
+def value_rules(schema: pl.Schema, attributes: Iterable[str] = ()) -> Iterator[Rule]:
     """What the events and the worker ask of values that could be read."""
-    longest_ids = {
-        "user_id": events.MAX_ID_LENGTH,
-        "transaction_id": events.MAX_ID_LENGTH - len(PAID_SUFFIX),
-    }
-    for name, longest in longest_ids.items():
+    for name in filter(schema.__contains__, _IDS):
+        longest = events.MAX_ID_LENGTH - len(PAID_SUFFIX) * (name != "user_id")
         value = pl.col(name)
         yield name, value.str.contains(r"^[\s\x1c-\x1f]*$"), "is missing"
         yield name, value.str.len_chars() > longest, f"is longer than {longest} characters"
@@ -69,21 +68,23 @@ def value_rules(attributes: Sequence[str]) -> Iterator[Rule]:
         yield name, value.str.contains(ROUNDED_ID), rounded
 
     years = f"is outside the years {events.EARLIEST_TIME.year} to {events.LATEST_TIME.year - 1}"
-    for name in TIME_COLUMNS:
+    times = [name for name, kind in schema.items() if kind == TIME]
+    for name in times:
         yield (
             name,
             ~pl.col(name).is_between(events.EARLIEST_TIME, events.LATEST_TIME, "left"),
             years,
         )
-    for name in ("created_at", "settled_at"):
-        yield name, pl.col(name) > datetime.now(UTC) + timedelta(days=1), "is in the future"
-    terms = pl.col("due_at") - pl.col("created_at")
-    yield "due_at", terms <= timedelta(days=-2), "is before created_at"
+        if name != "due_at":
+            yield name, pl.col(name) > datetime.now(UTC) + timedelta(days=1), "is in the future"
+    if "due_at" in times and "created_at" in times:
+        terms = pl.col("due_at") - pl.col("created_at")
+        yield "due_at", terms <= timedelta(days=-2), "is before created_at"
 
-    yield "amount", pl.col("amount") <= 0, "is not positive"
-    yield "credit_limit", pl.col("credit_limit") < 0, "is negative"
-    for name in MONEY_COLUMNS:
-        yield name, pl.col(name) >= events.MAX_AMOUNT, f"is not below {events.MAX_AMOUNT:,}"
+    if "credit_limit" in schema:
+        yield "credit_limit", pl.col("credit_limit") < 0, "is negative"
+    for name in (name for name, kind in schema.items() if kind == MONEY):
+        yield name, pl.col(name).abs() >= events.MAX_AMOUNT, f"is not below {events.MAX_AMOUNT:,}"
 
     for name in attributes:
         longest = events.MAX_ATTRIBUTE_LENGTH - len(name)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import fastexcel
 import polars as pl
+from python_calamine import CalamineWorkbook
 
 from duecast.errors import DuecastError
 from duecast.ledger.headers import Layout
@@ -138,7 +139,26 @@ def _workbook(path: Path, layout: Layout, options: LedgerOptions) -> Grid:
         raise DuecastError(f"the sheets {choices} could each be meant: choose with --sheet")
     name, row, cells = heads[_header([cells for *_, cells in heads], layout, options)]
     _check_size(len(sheets[name]), len(cells))
-    return Grid([cell.strip() for cell in cells], sheets[name][row:].get_columns(), row + 1)
+    headers, columns = [cell.strip() for cell in cells], sheets[name][row:].get_columns()
+    if any(header and column.has_nulls() for header, column in zip(headers, columns, strict=True)):
+        _fill_merged(path, name, columns, row)
+    return Grid(headers, columns, row + 1)
+
+
+def _fill_merged(path: Path, name: str, columns: list[pl.Series], skipped_rows: int) -> None:
+    """A cell that spans several rows holds for each. fastexcel does not tell of such cells."""
+    if path.suffix.lower() == ".ods":
+        return
+    with CalamineWorkbook.from_path(path) as book:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    first_column, sources = (sheet.start or (0, 0))[1], defaultdict[int, dict[int, int]](dict)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        if top >= skipped_rows and 0 <= left - first_column < len(columns):
+            below = range(top + 1 - skipped_rows, min(bottom + 1 - skipped_rows, len(columns[0])))
+            sources[left - first_column] |= dict.fromkeys(below, top - skipped_rows)
+    for index, source_of in sources.items():
+        places = [source_of.get(row, row) for row in range(len(columns[index]))]
+        columns[index] = columns[index].gather(places)
 
 
 def _sheet(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:

@@ -20,13 +20,16 @@ _SIGN_CODES = {
     **{"US$": "USD", "R$": "BRL", "A$": "AUD", "CA$": "CAD", "zł": "PLN", "Kč": "CZK"},
 }
 _NEVER_DOLLARS = [code for sign, code in _SIGN_CODES.items() if "$" not in sign]
+_THREE_DECIMALS = ["BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"]
 _CODE = "^[A-Z]{3}$"
 _MARKS: dict[DecimalMark, tuple[str, str]] = {"point": (".", ","), "comma": (",", ".")}
-_PLAIN = r"^[0-9]+(\.[0-9]+)?$"
-_COULD_BE_THOUSANDS = r"^[1-9][0-9]{0,2}\.[0-9]{3}$"
+_PLAIN = r"^-?[0-9]+(\.[0-9]+)?$"
+_COULD_BE_THOUSANDS = r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$"
 
 
-def parse_money(cells: pl.DataFrame, rows: pl.Series, mark: DecimalMark | None) -> pl.DataFrame:
+def parse_money(
+    cells: pl.DataFrame, rows: pl.Series, mark: DecimalMark | None, currencies: pl.Series
+) -> pl.DataFrame:
     """Each column of `cells` as money or null, and as NAME_sign the currency sign beside it.
 
     One decimal mark holds for all columns.
@@ -40,7 +43,12 @@ def parse_money(cells: pl.DataFrame, rows: pl.Series, mark: DecimalMark | None) 
             *(pl.lit(None, pl.String).alias(f"{name}_sign") for name in cells.columns),
         )
     text = text.with_columns(pl.col(typed).str.replace(r"^([^e]*)$", f"${{1}}{NUMBER_MARK}"))
-    spellings = text.with_columns(row=rows).unpivot(index="row", value_name="text").drop_nulls()
+    has_mills = (
+        currencies.cast(pl.String).str.to_uppercase().is_in(_THREE_DECIMALS).fill_null(False)
+    )
+    spellings = text.with_columns(row=rows, has_mills=has_mills)
+    spellings = spellings.unpivot(index=["row", "has_mills"], value_name="text").drop_nulls()
+    spellings = spellings.sort("has_mills", maintain_order=True)
     spellings = spellings.unique("text", keep="first", maintain_order=True)
     readings = spellings.with_columns(_readings(spellings["text"]))
     value = readings[mark or _only_mark(readings)]
@@ -126,6 +134,13 @@ def _only_mark(readings: pl.DataFrame) -> DecimalMark:
             f"correct one, or give {choices}"
         )
     if not (needs_point or needs_comma) and (doubtful := first(point != comma)):
+        # In a currency of three decimals, a point sets them off, as does a comma in every amount.
+        has_mills = pl.col("has_mills") | pl.col("sign").is_in(_THREE_DECIMALS).fill_null(False)
+        if not first((point != comma) & ~has_mills):
+            if not first(point > comma):
+                return "point"
+            if not first((point <= comma) & has_mills & (point != 0)):
+                return "comma"
         raise DuecastError(
             f"{doubtful} is ambiguous, as its mark may set off decimals or thousands: "
             f"name the decimal mark with {choices}"

@@ -1,6 +1,10 @@
 """The shape that every ledger has once it is read or simulated."""
 
+from datetime import datetime
+
 import polars as pl
+
+from duecast.core.units import ONE_E4
 
 TIME = pl.Datetime("us", "UTC")
 MONEY = pl.Decimal(38, 4)
@@ -17,6 +21,54 @@ SCHEMA = pl.Schema(
     }
 )
 TIME_COLUMNS = ("created_at", "due_at", "settled_at")
-MONEY_COLUMNS = ("amount", "credit_limit")
 ROW_ORDER = ("created_at", "user_id", "transaction_id")
-PAID_SUFFIX = "/paid"  # a settled row's repayment_id is its transaction_id and this
+# What only a debt's own row tells of has the debt's id, and one of these.
+PAID_SUFFIX, CREDITED_SUFFIX, LOST_SUFFIX, DISPUTE_SUFFIX = "/paid", "/cred", "/lost", "/disp"
+DERIVED_PREFIX = "row-"  # of an id that the file did not give
+
+# Where files hold more than debts and their dates of repayment, the table has these too. A row
+# with a `kind` is a repayment or an amendment: `settled_at` is its time, and `transaction_id`
+# the debt that it names.
+ALLOCATIONS = pl.List(pl.Struct({"transaction_id": pl.String, "amount_e4": pl.UInt64}))
+EVENT_SCHEMA = pl.Schema(
+    {
+        **SCHEMA,
+        "kind": pl.String(),
+        "event_id": pl.String(),
+        "reverses": pl.String(),
+        "allocations": ALLOCATIONS,
+        "undated": pl.Boolean(),
+        "loan_amount": MONEY,
+        "revision": pl.Int64(),
+        "void": pl.Boolean(),
+        "recorded_at": TIME,
+    }
+)
+MOST_UNDATED_SHARE = 0.2  # of payments. With more, the outcomes that are known are mostly bad ones
+
+
+def is_plain(ledger: pl.DataFrame) -> bool:
+    """One row a debt, which says all that happened to it."""
+    return "event_id" not in ledger
+
+
+def with_event_columns(rows: pl.DataFrame) -> pl.DataFrame:
+    absent = {name: pl.lit(None, kind) for name, kind in EVENT_SCHEMA.items() if name not in rows}
+    return (
+        rows.with_columns(**absent)
+        .select(*EVENT_SCHEMA)
+        .with_columns(pl.col("undated", "void").fill_null(False), pl.col("revision").fill_null(0))
+    )
+
+
+def span_of(ledger: pl.DataFrame) -> tuple[datetime, datetime]:
+    """The first transaction's time, and the last at which anything happened or became known."""
+    times = ["created_at", "settled_at", *([] if is_plain(ledger) else ["recorded_at"])]
+    first, last = ledger.select(
+        first=pl.min("created_at"), last=pl.max_horizontal(times).max()
+    ).row(0)
+    return first, last
+
+
+def from_e4(column: str) -> pl.Expr:
+    return (pl.col(column).cast(MONEY) / ONE_E4).cast(MONEY)

@@ -95,9 +95,8 @@ def _checked(cells: pl.DataFrame, rows: pl.Series, attributes: Sequence[str]) ->
     faults, ids = Faults(cells, rows), cells["user_id"]
     faults.add(_SURPLUS, cells[_SURPLUS].is_not_null(), "is past the last header")
     faults.add("user_id", ids.is_null(), "is missing")
-    for name, wrong, how in value_rules(()):
-        if name == "user_id":
-            faults.add(name, cells.select(wrong).to_series(), how)
+    for name, wrong, how in value_rules(cells.select("user_id").schema):
+        faults.add(name, cells.select(wrong).to_series(), how)
     columns = []
     for name in attributes:
         text, longest = as_text(cells[name]), MAX_ATTRIBUTE_LENGTH - len(name)

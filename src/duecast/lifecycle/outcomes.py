@@ -74,8 +74,11 @@ def gather(
     # Silence after the last event is more likely the end of the input than everyone defaulting.
     end_day = min(clock_day or last_day + 1, last_day + 1)
     user_ids = sorted(users - erased)
-    newest = rows.sort(*KEY, "sequence").unique(KEY, keep="last", maintain_order=True)
     outcome, watched = pl.col("outcome"), end_day - pl.col("due_day")
+    # Of a debt that is still open, only the account knows the present due day.
+    present = pl.col("due_day").filter(outcome == "open").first().over(KEY)
+    rows = rows.with_columns(due_day=pl.coalesce(present, "due_day"))
+    newest = rows.sort(*KEY, "sequence").unique(KEY, keep="last", maintain_order=True)
     delay = pl.when(outcome.is_in(["settled", "written_off"])).then("delay_days").otherwise(watched)
     debts = newest.filter(pl.col("user_id").is_in(user_ids), outcome != "cancelled")
     debts = debts.with_columns(watched=watched, delay=delay.clip(0, MAX_DELAY_DAYS))
@@ -92,7 +95,7 @@ def _open_debts(account: Account) -> Iterator[Output]:
             "outcome": "open",
             "sequence": -1,  # below any outcome
             "created_day": debt.created_local_us // DAY_US,
-            "due_day": debt.due_day,
+            "due_day": account.record.day - debt.days_late(account.record.day),
             "model_version": forecast and forecast.model_version,
             "predicted_delay": forecast and _predicted(forecast),
             "shadow_version": shadow and shadow.model_version,

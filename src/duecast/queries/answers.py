@@ -49,6 +49,9 @@ class Score(Dated):
     open_amount: Decimal
     currency: str
     other_open_amounts: dict[str, Decimal]
+    credit_balance: Decimal
+    """Paid or credited beyond what was owed."""
+    other_credit_balances: dict[str, Decimal]
     days_past_due: int
     status: Status
     thin_file: bool

@@ -1,15 +1,16 @@
 """Why a score is what it is. Each figure is the score of a profile in which one thing differs."""
 
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from duecast.core.aging import aging_of
 from duecast.core.calendar import date_of
 from duecast.core.debt import MAX_DELAY_DAYS, Debt
 from duecast.core.events import Event, RepaymentSettled
+from duecast.core.folding import Checkpoint, Folding, order_of
 from duecast.core.profile import CreditProfile
 from duecast.core.tokenizer import delay_row
 from duecast.core.units import decimal_of, time_of
@@ -84,7 +85,7 @@ def open_transactions(
             unpaid=decimal_of(debt.unpaid_e4),
             written_off=decimal_of(debt.written_off_e4),
             currency=debt.transaction.currency,
-            days_past_due=max(as_of.day - debt.due_day, 0),
+            days_past_due=max(debt.days_late(as_of.day), 0),
             score_if_repaid=after.score,
             points_if_repaid=after.score - current.score,
         )
@@ -116,17 +117,15 @@ def _without_each(as_of: AccountAsOf, store: Store) -> Iterator[tuple[Debt, Cred
     """The likeliest transactions to matter, each with the profile as it would be without it."""
     account, record = as_of.account, as_of.account.record
 
-    def fold(profile: CreditProfile, events: Sequence[Event], left_out: str = "") -> CreditProfile:
-        for event in events:
-            if event.transaction_id != left_out:
-                debt = profile.apply(event, account.calendar, account.fold.reversed_ids)
-                if debt and not left_out:
-                    touched[event.transaction_id] = debt
-        return profile
+    def fold(start: Checkpoint, events: Sequence[Event], left_out: str = "") -> Folding:
+        kept = [each for event in events if (each := _without(event, left_out))]
+        return Folding(start, kept, account.fold.corrections, account.calendar).through()
 
-    touched: dict[str, Debt] = {}
-    recent = sorted(account.recent_events().values(), key=attrgetter("order"))
-    fold(account.archived_profile(), recent)
+    start = account.history.archive_end
+    recent = sorted(
+        (e for e in account.history.recent_events() if e.order > start.order), key=order_of
+    )
+    touched = fold(start, recent).debts
     closed = [debt for key, debt in reversed(touched.items()) if key not in account.profile.debts]
     kinds = (
         _most_pressing(account.profile, as_of.day),
@@ -143,17 +142,28 @@ def _without_each(as_of: AccountAsOf, store: Store) -> Iterator[tuple[Debt, Cred
     history: list[Event] = []
     for transaction_id, debt in suspects.items():
         if debt.transaction.order > account.fold.archived_until:
-            yield debt, fold(account.archived_profile(), recent, transaction_id)
+            yield debt, fold(start, recent, transaction_id).profile
         elif refolds_left:
             refolds_left -= 1
             history = history or full_history(store, account)[0]
-            yield debt, fold(CreditProfile(), history, transaction_id)
+            yield debt, fold(Checkpoint(), history, transaction_id).profile
+
+
+def _without(event: Event, transaction_id: str) -> Event | None:
+    """What is left of it once that transaction, and the money that names it, are taken out."""
+    if transaction_id not in event.named:
+        return event
+    if not (isinstance(event, RepaymentSettled) and event.allocations_e4):
+        return None
+    parts_e4 = dict(event.allocations_e4)
+    rest_e4 = (event.amount_e4 or 0) - parts_e4.pop(transaction_id)
+    return replace(event, amount_e4=rest_e4, allocations_e4=parts_e4 or None) if rest_e4 else None
 
 
 def _days_late(debt: Debt, day: int) -> int:
     if debt.write_off_day:
         return MAX_DELAY_DAYS
-    return max(day - debt.due_day if debt.unpaid_e4 else debt.paid_days_late, 0)
+    return max(debt.days_late(day) if debt.unpaid_e4 else debt.worst_days or 0, 0)
 
 
 def _influence(debt: Debt, day: int, score: int, score_without: int) -> Influence:

@@ -8,7 +8,7 @@ from duecast.core.aging import aging_of
 from duecast.core.calendar import Calendar, date_of
 from duecast.core.units import decimal_of, time_of
 from duecast.errors import DuecastError
-from duecast.schemas.records import Transaction, record_of
+from duecast.schemas.records import Amendment, Repayment, Transaction, record_of
 from duecast.state.accounts import full_history, load_account
 from duecast.state.store import Store
 
@@ -32,6 +32,7 @@ def export_user(store: Store, user_id: str, calendar: Calendar) -> dict[str, Any
         "status": record.status or ("default" if aging.any_default else by_age),
         "days_past_due": aging.days_past_due,
         "open_amounts": {currency: decimal_of(e4) for currency, e4 in open_e4.items()},
+        "credit_balances": {name: decimal_of(e4) for name, e4 in (aging.credit_e4 or {}).items()},
         "recent_high_scores": [
             {"score": score, "until": date_of(day)} for score, day in record.warnings.highs
         ],
@@ -40,6 +41,7 @@ def export_user(store: Store, user_id: str, calendar: Calendar) -> dict[str, Any
         },
         "warnings_raised": record.warnings.episodes,
         "transactions": [each for each in records if isinstance(each, Transaction)],
-        "repayments": [each for each in records if not isinstance(each, Transaction)],
+        "repayments": [each for each in records if isinstance(each, Repayment)],
+        "amendments": [each for each in records if isinstance(each, Amendment)],
         "forecasts": {key: asdict(forecast) for key, forecast in forecasts.items()},
     }

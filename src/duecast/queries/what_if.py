@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from datetime import UTC, timedelta
 from decimal import ROUND_DOWN, Decimal
-from operator import attrgetter
 from uuid import uuid4
 
 import numpy as np
@@ -12,7 +11,10 @@ from numpy.typing import NDArray
 from duecast.core.account import Account
 from duecast.core.aging import aging_of
 from duecast.core.events import TransactionCreated
-from duecast.core.profile import Exposure
+from duecast.core.exposure import Exposure
+from duecast.core.folding import draw as apply_draw
+from duecast.core.folding import order_of
+from duecast.core.hindsight import entries_of
 from duecast.core.score import Assessment
 from duecast.core.tokenizer import DelayRow, delay_row
 from duecast.core.tokens import Candidate, DelayOutput
@@ -45,16 +47,15 @@ def what_if(as_of: AccountAsOf, draw: Draw, predictor: Predictor) -> Question:
         limit,
         draw.attributes,
     )
-    debt = profile.apply(transaction.to_event(), account.calendar)
-    assert debt is not None
+    drawn_row, (debt, *_) = apply_draw(profile, transaction.to_event(), account.calendar)
     agings = [aging_of(each, as_of.day, as_of.priors) for each in (account.profile, profile)]
-    rows = [
-        delay_row(account.profile, agings[0].now_local_us),
-        delay_row(profile, debt.created_local_us, debt),
-    ]
+    rows = [delay_row(account.profile, agings[0].now_local_us), drawn_row]
+    if debt.unpaid_e4 < debt.transaction.amount_e4:  # the credit balance paid some of it
+        rows.append(delay_row(profile, agings[1].now_local_us))
+        agings.append(agings[1])
 
     def answer(assessments: list[Assessment], drawn: list[list[float]]) -> WhatIf:
-        before, after = assessments
+        before, after = assessments[0], assessments[-1]
         return WhatIf(
             **as_of.dated,
             user_id=account.user_id,
@@ -131,11 +132,16 @@ def _largest(
 
 
 def _last_limit(account: Account, currency: str) -> Decimal | None:
+    profile = account.profile
+    if currency in profile.exposures and profile.exposures[currency].limit_stands:
+        return decimal_or_none(profile.evidence[currency].limit_e4)
     known = [
-        *account.recent_events().values(),
-        *(debt.transaction for debt in account.profile.debts.values()),
+        *entries_of(
+            sorted(account.history.recent_events(), key=order_of), account.fold.corrections
+        ),
+        *(debt.transaction for debt in profile.debts.values()),
     ]
     drawn = [
         each for each in known if isinstance(each, TransactionCreated) and each.currency == currency
     ]
-    return decimal_or_none(max(drawn, key=attrgetter("order")).credit_limit_e4) if drawn else None
+    return decimal_or_none(max(drawn, key=order_of).credit_limit_e4) if drawn else None

@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import count, islice
+from itertools import batched, count, islice
 from typing import Any
 from uuid import uuid4
 
@@ -106,8 +106,12 @@ class CassandraStore:
     def shard(self, user_id: str) -> int:
         return murmur2(user_id.encode(), self._shard_count)
 
-    def load_chunks(self, user_id: str) -> dict[bytes, bytes]:
-        return dict(self.query("SELECT chunk_id, events FROM chunks WHERE user_id = ?", user_id))
+    def load_chunks(self, user_id: str, chunk_ids: Collection[bytes]) -> dict[bytes, bytes]:
+        select = self._prepared(
+            "SELECT chunk_id, events FROM chunks WHERE user_id = ? AND chunk_id IN ?"
+        )
+        parts = batched(chunk_ids, ROWS_PER_READ, strict=False)
+        return dict(self._run((select, (user_id, list(some))) for some in parts))
 
     def alarm_days(self, partition: int) -> set[int]:
         return {

@@ -6,13 +6,13 @@ dropped and made again from the events, so new rules and running sums need no mi
 
 from msgspec import Raw, msgpack
 
-from duecast.core.account import AccountRecord, Fold
 from duecast.core.archive import Chunk
+from duecast.core.record import AccountRecord, Fold
 from duecast.errors import DuecastError
 from duecast.state import format1
 
 ACCOUNT_FORMAT = 2
-FOLD_VERSION = 2
+FOLD_VERSION = 3
 
 _HEADER = bytes([ACCOUNT_FORMAT])
 _encode = msgpack.Encoder().encode

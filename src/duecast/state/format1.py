@@ -10,11 +10,11 @@ from typing import Any
 
 from msgspec import Raw, Struct, msgpack
 
-from duecast.core.account import AccountRecord
 from duecast.core.archive import Chunk
 from duecast.core.events import Event, RepaymentSettled, TransactionCreated
 from duecast.core.forecasts import Forecast, Forecasts
 from duecast.core.packed_list import PackedList
+from duecast.core.record import AccountRecord
 from duecast.core.units import e4_of, micros_of
 from duecast.core.warnings import WarningState
 

@@ -47,9 +47,9 @@ class SqliteReader(SqliteStore):
         with self._locked():
             return super().load(user_ids)
 
-    def load_chunks(self, user_id: str) -> dict[bytes, bytes]:
+    def load_chunks(self, user_id: str, chunk_ids: Collection[bytes]) -> dict[bytes, bytes]:
         with self._locked():
-            return super().load_chunks(user_id)
+            return super().load_chunks(user_id, chunk_ids)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

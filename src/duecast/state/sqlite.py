@@ -19,7 +19,7 @@ _CLAIM = """INSERT INTO owners VALUES (?, 1, 0)
     ON CONFLICT DO UPDATE SET epoch = epoch + 1 RETURNING part, epoch, day"""
 _SAVE_ACCOUNT = """INSERT INTO accounts VALUES (?, ?, 0)
     ON CONFLICT DO UPDATE SET state = excluded.state WHERE NOT erased"""
-_SAVE_CHUNK = """INSERT OR IGNORE INTO chunks SELECT :user, :id, :events
+_SAVE_CHUNK = """INSERT OR REPLACE INTO chunks SELECT :user, :id, :events
     WHERE NOT EXISTS (SELECT 1 FROM accounts WHERE user_id = :user AND erased)"""
 
 
@@ -39,9 +39,9 @@ class SqliteStore:
     def shard(self, user_id: str) -> int:
         return 0
 
-    def load_chunks(self, user_id: str) -> dict[bytes, bytes]:
-        query = "SELECT chunk_id, events FROM chunks WHERE user_id = ?"
-        return dict(self._db.execute(query, (user_id,)))
+    def load_chunks(self, user_id: str, chunk_ids: Collection[bytes]) -> dict[bytes, bytes]:
+        query = "SELECT chunk_id, events FROM chunks WHERE user_id = ? AND chunk_id = ?"
+        return dict(row for key in chunk_ids for row in self._db.execute(query, (user_id, key)))
 
     def alarm_days(self, partition: int) -> set[int]:
         query = "SELECT DISTINCT day FROM alarms WHERE part = ?"

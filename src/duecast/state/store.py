@@ -35,7 +35,8 @@ class Store(Protocol):
     def shard(self, user_id: str) -> int:
         """Users of one shard are the cheapest to load together."""
 
-    def load_chunks(self, user_id: str) -> dict[bytes, bytes]: ...
+    def load_chunks(self, user_id: str, chunk_ids: Collection[bytes]) -> dict[bytes, bytes]:
+        """Those of them that are stored. A later save of an id replaces an earlier one."""
 
     def alarm_days(self, partition: int) -> set[int]: ...
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from duecast.core.account import Account
+from duecast.core import profile
 from duecast.core.tokenizer import delay_row
 from duecast.core.tokens import OPEN_WINDOW, SETTLED_WINDOW
 from tests.support.events import UTC_CALENDAR, draw, repay
@@ -15,17 +15,14 @@ def profile_of(settled, unpaid=0):
         events.append(draw(f"s{index}", 20 * index, round(1000 * utilization, 2)))
         events.append(repay(f"s{index}", 20 * index + 30 + delay))
     events += [draw(f"o{index}", 20 * len(settled) + 5 * index) for index in range(unpaid)]
-    account = Account("u", UTC_CALENDAR)
-    for event in sorted(events, key=lambda event: event.order):
-        account.add(event)
-    return account.profile
+    return profile.profile_of(sorted(events, key=lambda event: event.order), UTC_CALENDAR)
 
 
 def row_with(settled, unpaid=0):
     book = profile_of(
         [(0.1 + index % 9 / 10, index * 7 % 40 - 10) for index in range(settled)], unpaid
     )
-    debt = book.apply(draw("new", 20 * settled + 100, 450), UTC_CALENDAR, ())
+    debt = book.open(draw("new", 20 * settled + 100, 450), UTC_CALENDAR)
     return delay_row(book, debt.created_local_us, debt)
 
 

@@ -12,7 +12,7 @@ from duecast.engine.estimates import assess_profiles
 from duecast.models.score.features import LOWEST
 from duecast.models.score.scorecard import PIECES, Scorecard, Weights, pieces_of
 from tests.support.engine import FormulaPredictor
-from tests.support.events import DAY_ZERO, UTC_CALENDAR, draw, repay
+from tests.support.events import DAY_ZERO, UTC_CALENDAR, amend, draw, repay
 
 TODAY = 2000
 USUAL = UsualDebts({"EUR": 1000.0, "JPY": 150_000.0}, 1000.0, 30.0)
@@ -26,6 +26,7 @@ class Bill:
     terms: int = 30
     cleared: tuple = ()  # each a day, an amount or None for all that is left, and a kind
     currency: str = "EUR"
+    amended: tuple = ()  # each a day, a kind, an amount and a due day
 
     @property
     def due(self):
@@ -66,6 +67,8 @@ class User:
             for part, (day, amount, kind) in enumerate(bill.cleared):
                 if day <= today:
                     events.append(repay(name, day + 0.5, amount, kind, id=f"{name}/{part}"))
+            for day, kind, amount, due in bill.amended:
+                events += [amend(kind, name, day + 0.25, amount, due)] * (day <= today)
         return sorted(events, key=lambda event: event.order)
 
 

@@ -108,6 +108,45 @@ def test_2_a_credit_note_never_does_more_than_a_payment(card):
     assert gains(card, pairs).max() <= 0
 
 
+def amended_users(seed):
+    """Each with a bill that is unpaid, and has been disputed or extended."""
+    rng, users = random_users(seed, 900)
+    for user in users:
+        for index, bill in some_bill(rng, user, lambda bill: not bill.cleared and bill.due < TODAY):
+            day = rng.randint(bill.day, TODAY)
+            dispute = day, "dispute", rng.choice([None, bill.amount / 2]), None
+            extension = day, "extension", None, max(day, bill.due) + rng.choice([10, 60])
+            bill = replace(bill, amended=(rng.choice([dispute, extension]),))
+            yield rng, user.swap(index, bill), index, bill
+
+
+def test_1_and_2_hold_for_disputed_and_extended_debts(card):
+    paying, delaying, crediting = [], [], []
+    for rng, user, index, bill in amended_users(14):
+        day, _, _, due = bill.amended[0]
+        first, later = sorted(
+            rng.randint(min(max(day, due or bill.due), TODAY), TODAY) for _ in "ab"
+        )
+        amount = rng.choice([bill.amount, bill.amount / 4])
+        paid = user.swap(index, bill.cleared_on(first, amount))
+        paying.append((paid, user))
+        delaying.append((paid, user.swap(index, bill.cleared_on(later, amount))))
+        crediting.append((paid, user.swap(index, bill.cleared_on(first, amount, "credit_note"))))
+    for pairs in (paying, delaying, crediting):
+        assert gains(card, pairs).max() <= 0
+
+
+def test_2_an_extension_wipes_no_lateness(card):
+    pairs = []
+    for _, user, index, bill in amended_users(15):
+        day, _, _, due = bill.amended[0]
+        if due and day > bill.due:
+            never_late = replace(bill, terms=due - bill.day, amended=())
+            pairs.append((user.swap(index, never_late), user))
+    found = gains(card, pairs)
+    assert found.max() <= 0 > found.min()
+
+
 def test_3_owing_more_is_never_better(card):
     rng, users = random_users(5)
     pairs = []

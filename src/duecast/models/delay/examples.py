@@ -1,7 +1,8 @@
 """Training examples, made by replaying events through the serving code."""
 
 from array import array
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from math import inf
@@ -10,18 +11,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from duecast.core.account import Account
+from duecast.core.as_known import Reliving, in_known_order
 from duecast.core.calendar import Calendar
-from duecast.core.debt import MAX_DELAY_DAYS, Debt, Outcome
-from duecast.core.events import Event
+from duecast.core.debt import MAX_DELAY_DAYS, Debt
+from duecast.core.events import Event, RepaymentSettled, known_us
+from duecast.core.outcome import Outcome
 from duecast.core.tokenizer import DelayRow
 from duecast.core.tokens import TOKEN_BYTES, Candidate, Context, Token
 from duecast.core.units import micros_of
-from duecast.errors import DuecastError, InvalidEventError
+from duecast.errors import DuecastError
 from duecast.models.delay.heads import Labels
 from duecast.models.delay.inputs import stack_delay_rows
 
 _STACKED_AT_ONCE = 8192
+_NEVER_DAYS = 10_000  # a due day put off this far says nothing
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Examples:
     users: int
     end_day: int  # the first day of which not all is known
     limited_share: float  # of users, those with a credit limit
+    undated_share: float  # of payments, those made on no known day
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -53,6 +57,12 @@ class Examples:
         tokens = self.tokens[torch.where(index < lengths, self.starts[rows, None] + index, -1)]
         inputs = (tokens, lengths, self.context[rows], self.candidates[rows])
         return inputs, self.labels.of(rows)
+
+    def unlabelled(self) -> Examples:
+        """As if nothing had fallen due yet."""
+        never = torch.full_like(self.labels.delay, -_NEVER_DAYS)
+        closed = torch.zeros_like(self.labels.closed)
+        return replace(self, labels=self.labels._replace(delay=never, closed=closed, horizon=never))
 
     def to(self, device: torch.device) -> Examples:
         tensors = self.tokens, self.starts, self.lengths, self.context, self.candidates
@@ -72,19 +82,24 @@ class Examples:
 def build_examples(
     histories: Iterable[list[Event]], until: datetime | None, calendar: Calendar
 ) -> Examples:
-    """`histories` holds each user's events. Those from `until` on are ignored."""
+    """`histories` holds each user's events. Those not known before `until` are ignored."""
     rows, users, limited, last_day = _Rows(), 0, 0, 0
-    delays, until_us = array("f"), micros_of(until) if until else inf
+    delays, put_off, until_us = array("f"), array("f"), micros_of(until) if until else inf
+    payments = Counter[bool]()  # by whether they are undated
     for history in histories:
-        events = [event for event in history if event.at_us < until_us]
+        events = [event for event in history if known_us(event) < until_us]
         if not events:
             continue
         events.sort(key=lambda event: event.order)
         users, last_day = users + 1, max(last_day, calendar.day_at(events[-1].at_us))
         limited += any(getattr(event, "credit_limit_e4", None) for event in events)
-        for row, delay in _replay(events, calendar):
+        payments.update(
+            [e.undated for e in events if type(e) is RepaymentSettled and e.kind == "payment"]
+        )
+        for row, delay, days in _replay(events, calendar):
             rows.add(row)
             delays.append(delay)
+            put_off.append(days)
     if not delays:
         when = f" before {until.astimezone(calendar.zone).date()}" if until else ""
         raise DuecastError(f"no transaction was made{when}, so there is nothing to learn from")
@@ -94,6 +109,7 @@ def build_examples(
     tokens, lengths, context, candidates = rows.tensors()
     delay_days = torch.frombuffer(delays, dtype=torch.float32)
     closed, horizon = delay_days.isfinite(), end_day - candidates[:, 0, Candidate.DUE_DAY]
+    horizon -= torch.frombuffer(put_off, dtype=torch.float32)
     age = end_day - context[:, Context.NOW]
     labels = Labels(
         torch.where(closed, delay_days, horizon.clamp(max=MAX_DELAY_DAYS)),
@@ -102,39 +118,42 @@ def build_examples(
         age / age.max().clamp(min=1),
     )
     starts = lengths[:, 0].cumsum(0) - lengths[:, 0]
-    return Examples(
-        tokens, starts, lengths, context, candidates, labels, users, end_day, limited / users
-    )
+    shares = limited / users, payments[True] / max(payments.total(), 1)
+    return Examples(tokens, starts, lengths, context, candidates, labels, users, end_day, *shares)
 
 
-def _replay(events: list[Event], calendar: Calendar) -> list[tuple[DelayRow, float]]:
-    """Each transaction's row and signed delay, which is infinite while it is open."""
-    account = Account(events[0].user_id, calendar)
-    drawn: dict[str, tuple[DelayRow, Debt]] = {}
+def _replay(events: list[Event], calendar: Calendar) -> Iterator[tuple[DelayRow, float, int]]:
+    """Each transaction's row, its signed delay, and the days by which its due day has moved.
+
+    The delay is infinite while it is open.
+    """
+    reliving = Reliving(events[0].user_id, calendar)
+    drawn: dict[str, tuple[DelayRow, int]] = {}
     outcomes: dict[str, Outcome] = {}
-    for event in events:
-        try:
-            effect = account.add(event)
-        except InvalidEventError as error:
-            raise DuecastError(f"user {event.user_id!r}: {error}") from None
-        if effect is None:
-            continue
-        if effect.row and effect.drawn:
-            drawn[event.transaction_id] = effect.row, effect.drawn
-        for outcome in effect.outcomes:
-            outcomes[outcome.transaction.transaction_id] = outcome
+    for event in in_known_order(events, calendar):
+        if effect := reliving.add(event):
+            if effect.row and effect.drawn:
+                drawn[effect.drawn.transaction.transaction_id] = effect.row, effect.drawn.due_day
+            for outcome in effect.outcomes:
+                outcomes[outcome.transaction.transaction_id] = outcome
 
-    examples = []
-    for transaction_id, (row, debt) in drawn.items():
+    open_debts = reliving.account.profile.debts
+    for transaction_id, (row, due_day) in drawn.items():
         last = outcomes.get(transaction_id)
         if last is None or not last.closed:
-            examples.append((row, inf))
+            yield row, inf, _last_due_day(open_debts[transaction_id]) - due_day
         elif last.settled_at_us:
-            delay = calendar.day_at(last.settled_at_us) - debt.due_day
-            examples.append((row, min(delay, MAX_DELAY_DAYS)))
+            early = min(calendar.day_at(last.settled_at_us) - due_day, 0)
+            yield row, last.delay_days or early, 0
         elif last.status == "written_off":
-            examples.append((row, MAX_DELAY_DAYS))
-    return examples
+            yield row, MAX_DELAY_DAYS, 0
+        else:
+            yield row, inf, _NEVER_DAYS
+
+
+def _last_due_day(debt: Debt) -> int:
+    dispute = debt.dispute
+    return debt.due_day + (dispute.excused_days(debt.due_day, dispute.until_day) if dispute else 0)
 
 
 class _Rows:

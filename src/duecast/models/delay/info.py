@@ -51,7 +51,7 @@ def _trials(_: DelayInfo | None) -> list[Trial]:
         name, at_us = str(number), (18_000 + 40 * number) * DAY_US
         amount_e4, due_at_us = (100 + number) * ONE_E4, at_us + 30 * DAY_US
         drawn = TransactionCreated(name, "trial", at_us, amount_e4, "EUR", due_at_us)
-        debt = profile.apply(drawn, calendar)
+        debt = profile.open(drawn, calendar)
         rows.append(delay_row(profile, profile.local_us, debt))
         if number % 10:
             paid_at_us = at_us + (25 + number % 14) * DAY_US

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from duecast.core.calendar import Calendar, date_of
 from duecast.core.events import Event
+from duecast.ledger.table import MOST_UNDATED_SHARE
 from duecast.models.delay.config import ModelConfig
 from duecast.models.delay.examples import build_examples
 from duecast.models.delay.fit import fit
@@ -34,9 +35,17 @@ def train_model(
     with repeatable(seed, device):
         report("Replaying the ledger")
         examples = build_examples(sample.taking_from(histories), until, calendar)
+        cases = sample.cases(examples.end_day)
+        if examples.undated_share > MOST_UNDATED_SHARE:
+            report(
+                f"{examples.undated_share:.0%} of payments have no date, so the ledger shows "
+                "little but its unpaid debts and nothing is learned from it. Give the dates "
+                "with --payments"
+            )
+            examples, cases = examples.unlabelled(), []
         report(f"Training on {len(examples):,} transactions of {examples.users:,} users ({device})")
         model, epochs, validation, own_weight = fit(examples.to(device), config, report)
-        score = fit_scorecard(sample.cases(examples.end_day), sample.usual_debts())
+        score = fit_scorecard(cases, sample.usual_debts())
     report(
         f"Learned from the ledger: {score.own_weight:.0%} of the score ({score.cases:,} cases with "
         f"90 known days after them) and {own_weight:.0%} of the delay model"

@@ -12,9 +12,11 @@ from msgspec import Struct
 
 from duecast.core.aging import Aging, aging_of
 from duecast.core.arrears import DELINQUENT_AFTER_DAYS, MATERIAL_SHARE, Amounts, UsualDebts
+from duecast.core.as_known import Reliving, in_known_order
 from duecast.core.calendar import Calendar
 from duecast.core.debt import Debt
-from duecast.core.events import Event, TransactionCreated, reversed_ids_of
+from duecast.core.events import Event, TransactionCreated, known_us
+from duecast.core.hindsight import entries_of
 from duecast.core.lots import REMAINDERS_PER_LOT
 from duecast.core.profile import CreditProfile
 from duecast.core.units import DAY_US
@@ -22,6 +24,8 @@ from duecast.core.units import DAY_US
 HORIZON_DAYS = 90
 LATE_DAYS = (2, 5, 10, 20, DELINQUENT_AFTER_DAYS)
 _day = itemgetter(0)
+# Due day, day of creation, currency; and for a disputed part, its start and the days excused.
+_Lot = tuple[int, int, str, int, int]
 
 
 class Case(Struct, gc=False):
@@ -45,16 +49,19 @@ def answered_days(first_day: int, end_day: int, step: int = 30) -> range:
 
 
 def cases_of(events: Sequence[Event], days: Iterable[int], calendar: Calendar) -> list[Case]:
-    """From one user's events in order, on rising `days`."""
-    profile, reversed_ids, balances = CreditProfile(), reversed_ids_of(events), _Balances()
-    waiting, agings, drawn_days = sorted(days, reverse=True), [], []
-    for event in events:
-        day = calendar.day_at(event.at_us)
+    """From one user's events in order. A case is as it was known, and its answer as it proved."""
+    profile, entries, balances = CreditProfile(), entries_of(events), _Balances()
+    # Most histories were never revised, and one fold gives both.
+    is_plain = entries == events and not any(event.recorded_at_us for event in events)
+    waiting, drawn_days = sorted(days, reverse=True), []
+    agings = [] if is_plain else _as_known(events, waiting, calendar)
+    for entry in entries:
+        day = calendar.day_at(entry.order[0])
         while waiting and waiting[-1] < day:
             agings.append(aging_of(profile, waiting.pop()))
-        if debt := profile.apply(event, calendar, reversed_ids):
+        for debt in profile.apply(entry, calendar):
             balances.note(debt, day)
-        if isinstance(event, TransactionCreated):
+        if isinstance(entry, TransactionCreated):
             drawn_days.append(day)
     agings += [aging_of(profile, day) for day in reversed(waiting)]
 
@@ -75,6 +82,19 @@ def cases_of(events: Sequence[Event], days: Iterable[int], calendar: Calendar) -
     return cases
 
 
+def _as_known(events: Sequence[Event], waiting: list[int], calendar: Calendar) -> list[Aging]:
+    """Takes every day out of `waiting`, last first."""
+    reliving, agings = Reliving(events[0].user_id, calendar), []
+    for event in in_known_order(events, calendar):
+        while waiting and waiting[-1] < calendar.day_at(known_us(event)):
+            agings.append(aging_of(reliving.account.profile, waiting.pop()))
+        if waiting:
+            reliving.add(event)
+    while waiting:
+        agings.append(aging_of(reliving.account.profile, waiting.pop()))
+    return agings
+
+
 def _totals(lapses: list[tuple[int, str, int]]) -> Amounts:
     totals: dict[str, int] = {}
     for _, currency, amount_e4 in lapses:
@@ -86,23 +106,33 @@ class _Balances:
     """How each lot's balance changed. What is written off stays owed."""
 
     def __init__(self) -> None:
-        self._owed_e4: dict[str, int] = {}
-        self._drawn_e4 = Counter[tuple[int, int, str]]()
-        self._changes = defaultdict[tuple[int, int, str], list[tuple[int, int]]](list)
+        self._parts_e4: dict[str, dict[_Lot, int]] = {}  # by transaction
+        self._drawn_e4 = Counter[_Lot]()
+        self._changes = defaultdict[_Lot, list[tuple[int, int]]](list)
 
     def note(self, debt: Debt, day: int) -> None:
-        drawn, owed_e4 = debt.transaction, debt.unpaid_e4 + debt.written_off_e4
-        lot = debt.due_day, debt.created_local_us // DAY_US, drawn.currency
-        if drawn.transaction_id not in self._owed_e4:
-            self._drawn_e4[lot] += drawn.amount_e4
-        self._changes[lot].append((day, owed_e4 - self._owed_e4.get(drawn.transaction_id, 0)))
-        self._owed_e4[drawn.transaction_id] = owed_e4
+        drawn, dispute = debt.transaction, debt.dispute
+        lot = debt.due_day, debt.created_local_us // DAY_US, drawn.currency, 0, 0
+        parts_e4 = {lot: debt.unpaid_e4 + debt.written_off_e4}
+        if dispute and (days := dispute.excused_days(debt.due_day, dispute.until_day)):
+            parts_e4[lot] -= dispute.amount_e4
+            parts_e4[*lot[:3], dispute.from_day, days] = dispute.amount_e4
+        before_e4 = self._parts_e4.get(drawn.transaction_id, {})
+        for lot, part_e4 in parts_e4.items():
+            if lot not in before_e4:
+                self._drawn_e4[lot] += drawn.amount_e4
+            self._changes[lot].append((day, part_e4 - before_e4.pop(lot, 0)))
+        for lot, part_e4 in before_e4.items():
+            self._changes[lot].append((day, -part_e4))
+        self._parts_e4[drawn.transaction_id] = parts_e4
 
     def lapses(self, late_days: int) -> list[tuple[int, str, int]]:
         """In order, each day on which a lot passed `late_days`, and what was left of it."""
         lapses = []
         for lot, changes in self._changes.items():
             lapse_day = lot[0] + late_days + 1
+            if lapse_day > lot[3]:
+                lapse_day += lot[4]
             left_e4 = sum([change_e4 for day, change_e4 in changes if day < lapse_day])
             if left_e4 * REMAINDERS_PER_LOT > self._drawn_e4[lot]:
                 lapses.append((lapse_day, lot[2], left_e4))

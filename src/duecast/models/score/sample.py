@@ -12,7 +12,8 @@ import numpy as np
 
 from duecast.core.arrears import DELINQUENT_AFTER_DAYS, UsualDebts
 from duecast.core.calendar import Calendar
-from duecast.core.events import Event, TransactionCreated
+from duecast.core.events import Event, TransactionCreated, known_us
+from duecast.core.hindsight import Corrections
 from duecast.core.units import ONE_E4, micros_of
 from duecast.models.score.cases import HORIZON_DAYS, Case, cases_of
 
@@ -30,7 +31,7 @@ class BookSample:
     def taking_from(self, histories: Iterable[list[Event]]) -> Iterator[list[Event]]:
         """Passes each user's events on, so that a book is read once."""
         for history in histories:
-            events = [event for event in history if event.at_us < self._until_us]
+            events = [event for event in history if known_us(event) < self._until_us]
             if events:
                 self._add(sorted(events, key=attrgetter("order")))
             yield history
@@ -46,7 +47,7 @@ class BookSample:
 
     def _add(self, events: list[Event]) -> None:
         day_at, lots = self._calendar.day_at, Counter[tuple[int, int, str]]()
-        for event in events:
+        for event in Corrections().after(events).standing(events):
             if isinstance(event, TransactionCreated):
                 created = day_at(event.at_us)
                 due = max(day_at(event.due_at_us or 0), created)
