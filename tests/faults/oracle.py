@@ -368,7 +368,7 @@ class Expected:
             loan.written_off_on = day
             loan.losses.append((day, covered))
             self.money[currency, "write_off"] += covered
-        loan.disputed = min(max(loan.disputed - covered * (kind == "credit_note"), 0), loan.unpaid)
+        loan.disputed = min(loan.disputed, loan.unpaid)
         if not (loan.ended or loan.unpaid or loan.written_off):
             self._end(loan)
         return covered + recovered

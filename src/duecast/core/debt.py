@@ -80,9 +80,8 @@ class Debt(Struct, array_like=True, gc=False):
                 self.unpaid_e4 = 0
         if kind == "payment":
             self.paid_e4 += used_e4
-        if self.dispute:  # a credit note settles what is disputed, and a payment the rest
-            left_e4 = self.dispute.amount_e4 - cut_e4 * (kind == "credit_note")
-            self.dispute.amount_e4 = min(max(left_e4, 0), self.unpaid_e4)
+        if self.dispute:  # what is disputed is cleared last, or a credit note could beat a payment
+            self.dispute.amount_e4 = min(self.dispute.amount_e4, self.unpaid_e4)
         return amount_e4 - used_e4
 
     def outcome(self, day: int) -> Outcome | None:

@@ -65,11 +65,7 @@ def ledger_of(
         report,
         bool((movements["kind"] == "payment").any()),
     )
-    debts = debts.with_columns(
-        settled_at=pl.when(by_its_row).then(_SETTLED),
-        kind=pl.lit(None, pl.String),
-        reverses=pl.lit(None, pl.String),
-    ).sort(ROW_ORDER)
+    debts = debts.with_columns(settled_at=pl.when(by_its_row).then(_SETTLED)).sort(ROW_ORDER)
     is_void = _STATE.eq_missing("void")
     says_more = (
         is_void
@@ -223,7 +219,8 @@ def _report_strays(debts: pl.DataFrame, movements: pl.DataFrame, report: Report)
     if len(strays):
         report(
             f"{in_words(strays)} is for debts that the ledger does not list, such as "
-            f"{strays['named'][0]!r}, and counts as paid on account: {name_rows(strays['row'].unique().sort())}"
+            f"{strays['named'][0]!r}, and counts as paid on account: "
+            + name_rows(strays["row"].unique().sort())
         )
     strangers = movements.join(debts, "user_id", "anti")
     if len(strangers):
@@ -284,12 +281,13 @@ def _implied(
         )
     if has_payments and len(dated := payments.filter(~pl.col("undated"))):
         report(
-            f"{in_words(dated)} was paid by its date alone, as no payment row has it: {name_rows(dated['row'])}"
+            f"{in_words(dated)} was paid by its date alone, as no payment row has it: "
+            + name_rows(dated["row"])
         )
     if len(guessed := rows.filter(_KIND == "write_off", "undated").sort("row")):
         report(
-            f"write-offs with no date count from {MAX_DELAY_DAYS} days past due, or from the ledger's "
-            f"last day: {name_rows(guessed['row'])}"
+            f"write-offs with no date count from {MAX_DELAY_DAYS} days past due, or from the "
+            f"ledger's last day: {name_rows(guessed['row'])}"
         )
     return rows
 

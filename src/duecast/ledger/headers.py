@@ -212,10 +212,10 @@ def refuse_lookalikes(absent: Sequence[str], unused: Mapping[str, bool], states:
         elif not suspects and name.endswith("_at"):
             suspects = [header for header, has_dates in unused.items() if has_dates]
         if name in absent and suspects:
-            only_if = " if no debt has been paid," if name == "settled_at" and not states else ""
+            only_if = ", if no debt has been paid," if name == "settled_at" and not states else ""
             raise DuecastError(
                 f"found no column for {name}, but it may be {' or '.join(map(repr, suspects))}: "
-                f"name it with --column {name}=HEADER or,{only_if} say there is none with "
+                f"name it with --column {name}=HEADER or{only_if} say there is none with "
                 f"--column {name}="
             )
 

@@ -20,12 +20,16 @@ from duecast.ledger.meanings import (
 )
 from duecast.ledger.movements import MONEY_KINDS, check_movements, movements_in, needs_amount
 from duecast.ledger.sheet import Sheet
-from duecast.ledger.table import MONEY
+from duecast.ledger.table import MONEY, SCHEMA
 from duecast.ledger.totals import in_words
 from duecast.ledger.vocabulary import key_of
 
 MOST_BALANCES_OVER = 0.2  # of rows. With more, the column is no debt's own balance
 _CREDIT_NOTE_ID = r"(?i)^(cn|cm|cr|cred|rinv|gs|av)[^a-z]|credit"
+_SAID_OF_A_DEBT = (
+    *("row", "stands", "state", "cleared", "balance", "amount_paid", "loan_id", "clearing_id"),
+    *("voided_at", "written_off_at", "disputed_at", "revision", "recorded_at"),
+)
 _STATES = {"status", "payment_status", "paid", "balance", "amount_paid"}
 
 _AMOUNT, _BALANCE, _PAID = pl.col("amount"), pl.col("balance"), pl.col("amount_paid")
@@ -78,6 +82,7 @@ def read_invoices(sheet: Sheet) -> Invoices:
     revision = pl.col("revision").fill_null(0)
     newest = revision == revision.max().over("user_id", "transaction_id")
     debts = debts.with_columns(revision, stands=newest if "revision" in sheet.headers else True)
+    debts = debts.select(*SCHEMA, *_SAID_OF_A_DEBT)
     ids = voided.select("user_id", "transaction_id").drop_nulls()
     return Invoices(_with_limits(debts), movements_in(sheet), ids.join(debts, ids.columns, "anti"))
 
@@ -128,7 +133,7 @@ def _settle_unknown_types(sheet: Sheet) -> None:
 
 
 def _check_balances(sheet: Sheet) -> None:
-    """A running balance, the customer's whole balance or the amount again says nothing of a debt."""
+    """A running balance, a customer's balance or the amount again says nothing of a debt."""
     if "balance" not in sheet.headers:
         return
     rows = sheet.table.filter(sheet.where(_BALANCE.is_not_null()))
@@ -180,9 +185,8 @@ def _settle_kinds(sheet: Sheet) -> None:
             ("credit notes", untyped & ~is_payment),
         ):
             if (which := sheet.where(rows)).any():
-                sheet.report(
-                    f"negative amounts count as {name} in {name_rows(sheet.rows.filter(which))}"
-                )
+                numbers = name_rows(sheet.rows.filter(which))
+                sheet.report(f"negative amounts count as {name} in {numbers}")
     if has_states and sheet.where(_KIND.is_in([*MONEY_KINDS, "reversal"])).any():
         # In a list of open items, a bounce or a residual is an item of its own.
         is_opposite = (_AMOUNT > 0) & (_AMOUNT < 0).any().over("kind") & _KIND.is_in(MONEY_KINDS)
@@ -203,8 +207,9 @@ def _settle_cleared(sheet: Sheet) -> None:
         pl.when(_PAID.is_not_null()).then(by_paid).when(_BALANCE > 0).then(by_balance)
     )
     is_lost = (_STATE == "written_off") | pl.col("written_off_at").is_not_null()
+    is_lost &= _STATE.ne_missing("void")
     sheet.table = sheet.table.with_columns(
-        state=pl.when(is_lost & _STATE.ne_missing("void")).then(pl.lit("written_off")).otherwise(_STATE)
+        state=pl.when(is_lost).then(pl.lit("written_off")).otherwise(_STATE)
     ).with_columns(
         cleared=pl.when(_STATE == "void").then(_ZERO)
         .when(_STATE == "written_off").then(before_write_off.otherwise(_ZERO))

@@ -1,4 +1,4 @@
-"""Which debts one user's unnamed payments cleared, where the ledger says which debts were cleared."""
+"""Which of one user's unnamed payments cleared the debts that a ledger shows as cleared."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence

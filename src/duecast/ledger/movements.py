@@ -128,6 +128,8 @@ def movements_in(sheet: Sheet) -> pl.DataFrame:
 def _settle_currencies(sheet: Sheet, debts: pl.DataFrame) -> None:
     """A payment that states none is in its debt's, or in the one currency of its user's debts."""
     stated = pl.col("currency").replace(NO_CURRENCY, None)
+    if "currency" in sheet.headers:
+        stated = pl.when(sheet.cells["currency"].is_not_null()).then(stated)
     currencies = debts["currency"].unique()
     if len(currencies) == 1 and sheet.table.select(stated.n_unique()).item() == 1:
         is_moot = currencies[0] == NO_CURRENCY or sheet.table.select(stated.count()).item() == 0
@@ -155,8 +157,10 @@ def _with_own_ids(table: pl.DataFrame) -> pl.DataFrame:
     at, owner = pl.col("at"), ("user_id", "event_id", "revision", "is_live")
     given = table["event_id"].drop_nulls()
     if given.n_unique() < len(given):
-        is_reused = pl.struct(at, _KIND, "currency").n_unique().over(owner) > 1
+        is_reversal, payment = _KIND == "reversal", pl.struct(at, _KIND, "currency")
         # A reversal may bear the id of what it reverses.
+        uses = pl.when(is_reversal).then(payment.n_unique().over(owner))
+        is_reused = uses.otherwise(payment.filter(~is_reversal).n_unique().over(owner)) > 1
         table = table.with_columns(
             event_id=pl.when(~is_reused).then(_ID), reference=pl.when(is_reused).then(_ID)
         )

@@ -18,8 +18,8 @@ from duecast.core.packed_list import PackedList
 from duecast.core.units import micros_of, time_of
 from duecast.ledger.events import events_by_user, ledger_events
 from duecast.ledger.read import Reading
-from duecast.ledger.restatement import Export, Restatement
-from duecast.ledger.table import is_plain, span_of
+from duecast.ledger.restatement import ROW_SUFFIXES, Export, Restatement, row_suffix
+from duecast.ledger.table import span_of, with_event_columns
 from duecast.schemas.records import ExportPublished, Record, record_of
 
 # With more payments missing from its start, a file covers only the newest period.
@@ -111,23 +111,15 @@ def _reach_of_payments(
     ledger: pl.DataFrame, published: Mapping[str, PackedList]
 ) -> tuple[int, int]:
     """From when the export lists all payments, and how many published ones are earlier."""
-    rows = (
-        ledger.clear()
-        if is_plain(ledger)
-        else ledger.drop_nulls("event_id").filter(
-            ~pl.col("event_id").str.starts_with(pl.col("transaction_id") + "/").fill_null(False)
-        )
-    )
-    first_us = rows.select(pl.col("settled_at").dt.epoch("us").min()).item() or micros_of(
-        span_of(ledger)[1]
-    )
+    rows = with_event_columns(ledger).drop_nulls("event_id")
+    by_row = pl.col("event_id").str.strip_prefix(pl.col("transaction_id")).is_in(ROW_SUFFIXES)
+    rows = rows.filter(~by_row.fill_null(False))
+    first_us = micros_of(rows.select(pl.min("settled_at")).item() or span_of(ledger)[1])
     earlier = 0
     for user_id in published.keys() & set(ledger["user_id"]):
         events = unpack_events(user_id, published[user_id])
-        paid = [each for each in events if type(each) is RepaymentSettled and each.at_us < first_us]
-        own = {
-            e.repayment_id for e in paid if not e.repayment_id.startswith(f"{e.transaction_id}/")
-        }
+        paid = [e for e in events if type(e) is RepaymentSettled and e.at_us < first_us]
+        own = {each.repayment_id for each in paid if not row_suffix(each)}
         earlier += len(own - {each.repayment_id for each in paid if each.void})
     is_recent = earlier > max(FEWEST_EARLIER_PAYMENTS, EARLIER_SHARE * len(rows))
     return (first_us, earlier) if is_recent else (0, 0)

@@ -1,5 +1,6 @@
 """The events that bring one user's published account to what a later export says."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -33,7 +34,9 @@ from duecast.ledger.table import (
 )
 
 EXTENSION_SUFFIX = "/due"
-_ROW_SUFFIXES = (PAID_SUFFIX, CREDITED_SUFFIX, LOST_SUFFIX)
+_CLEARING_SUFFIXES = (PAID_SUFFIX, CREDITED_SUFFIX, LOST_SUFFIX)
+ROW_SUFFIXES = [*_CLEARING_SUFFIXES, DISPUTE_SUFFIX, EXTENSION_SUFFIX]
+_OWN_ID = re.compile(rf"({'|'.join(ROW_SUFFIXES)})(/\d+|/end)?")
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class Restatement:
         shown_us: Callable[[str], int],
         is_whole: bool,
     ) -> None:
-        """`shown_us` says when an export last listed a debt. Unless `is_whole`, rows were skipped."""
+        """`shown_us` says when an export last listed a debt. `is_whole`: no row was skipped."""
         self._export, self._published, self._shown_us = export, published, shown_us
         self._known, self._wanted = _newest(published), _newest(listed)
         self._stated = [each for each in self._wanted.values() if type(each) is TransactionCreated]
@@ -82,7 +85,7 @@ class Restatement:
                 self._withdraw(debt)
                 self._restate_clearing(debt)
         for event in self._wanted.values():
-            if type(event) is not TransactionCreated and not _row_suffix(event):
+            if type(event) is not TransactionCreated and not row_suffix(event):
                 self._put(event)
         for event in list(self._standing()) if is_whole else ():
             if self._was_dropped(event):
@@ -168,7 +171,7 @@ class Restatement:
             return known.due_at_us
         due_us, first_due_us = stated.due_at_us or stated.at_us, known.due_at_us or known.at_us
         dues_us = {each.identity: getattr(each, "due_at_us", 0) for each in extensions}
-        ours = [each for each in extensions if each.identity[1].startswith(key + EXTENSION_SUFFIX)]
+        ours = [each for each in extensions if row_suffix(each)]
         too_late = [each for each in ours if dues_us[each.identity] > due_us]
         for extension in too_late:
             self._withdraw(extension)
@@ -186,11 +189,11 @@ class Restatement:
     def _restate_clearing(self, debt: TransactionCreated) -> None:
         """The repayments that only the debt's own row tells of."""
         key, naming = debt.transaction_id, self._naming.get(debt.transaction_id, ())
-        for suffix in _ROW_SUFFIXES:
+        for suffix in _CLEARING_SUFFIXES:
             wanted = self._wanted.get((REPAYMENT_TAG, key + suffix))
             if not (wanted or naming):
                 continue
-            ours = [each for each in naming if _row_suffix(each) == suffix]
+            ours = [each for each in naming if row_suffix(each) == suffix]
             if type(wanted) is RepaymentSettled and wanted.amount_e4 and suffix != LOST_SUFFIX:
                 wanted = self._beside_others(wanted, debt)
             if type(wanted) is RepaymentSettled and wanted.undated and debt.identity in self._known:
@@ -223,14 +226,12 @@ class Restatement:
         key, amount_e4 = debt.transaction_id, wanted.amount_e4 or 0
         for each in self._naming.get(key, ()):
             is_other = not (
-                _row_suffix(each) or each.identity in self._wanted or self._was_dropped(each)
+                row_suffix(each) or each.identity in self._wanted or self._was_dropped(each)
             )
             if type(each) is RepaymentSettled and is_other:
                 amount_e4 -= (each.allocations_e4 or {}).get(key, each.amount_e4 or debt.amount_e4)
-        currency = None if wanted.currency == NO_CURRENCY else wanted.currency
-        if debt.currency == NO_CURRENCY:
-            currency = wanted.currency
-        return replace(wanted, amount_e4=amount_e4, currency=currency) if amount_e4 > 0 else None
+        rest = replace(wanted, amount_e4=amount_e4, currency=debt.currency)
+        return rest if amount_e4 > 0 else None
 
     def _add_undated(self, debt: Event, suffix: str, kind: Any, amount_e4: int | None) -> None:
         """As of when it was last shown open, so that the lateness which was shown stays."""
@@ -251,7 +252,7 @@ class Restatement:
         if not wanted:
             if not ended or ended.void:
                 self._put(
-                    AccountAmended(end_id, debt.user_id, self._export.last_us, "dispute_ended", key)
+                    AccountAmended(end_id, debt.user_id, self._export.age_us, "dispute_ended", key)
                 )
             return
         if ended:
@@ -288,7 +289,7 @@ class Restatement:
         if event.named:
             about_listed = not self._listed.isdisjoint(event.named)
             unknown = all((TRANSACTION_TAG, key) not in self._known for key in event.named)
-            return not _row_suffix(event) and (about_listed or (unknown and self._lists_all))
+            return not row_suffix(event) and (about_listed or (unknown and self._lists_all))
         return self._lists_all or event.at_us >= min(
             (e.at_us for e in self._stated), default=export.age_us
         )
@@ -333,11 +334,9 @@ def _newest(events: Iterable[Event]) -> dict[Identity, Event]:
     return newest
 
 
-def _row_suffix(event: Event) -> str | None:
+def row_suffix(event: Event) -> str | None:
     """For an event that was made from a debt's own row, the suffix of its kind."""
     key, own_id = event.named[0] if event.named else None, event.identity[1]
-    if key and own_id.startswith(key):
-        for suffix in (*_ROW_SUFFIXES, DISPUTE_SUFFIX, EXTENSION_SUFFIX):
-            if own_id.startswith(suffix, len(key)):
-                return suffix
+    if key and own_id.startswith(key) and (own := _OWN_ID.fullmatch(own_id, len(key))):
+        return own[1]
     return None

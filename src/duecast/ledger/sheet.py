@@ -87,7 +87,8 @@ class Sheet:
 
     def dated_columns(self) -> dict[str, bool]:
         """For each unused header, whether it has dates under it."""
-        return {header: holds_dates(tidy(column)) for header, column in self.unused}
+        others = (each for each in self.unused if not self._layout.could_be("created_at", each[0]))
+        return {header: holds_dates(tidy(column)) for header, column in others}
 
     def check_values(self, needed: Mapping[str, pl.Expr]) -> None:
         """`needed` says in which rows each of its columns must have a value."""
@@ -117,10 +118,10 @@ class Sheet:
         )
 
     def valid_rows(self, at_stake: Callable[[pl.DataFrame], str | None]) -> pl.DataFrame:
-        """With each one's `row`. `at_stake` names the money in invalid rows that scores depend on."""
+        """With each one's `row`. `at_stake` names the invalid rows' money that scores need."""
         faults, table = self.faults, self.table.with_columns(row=self.rows)
         count, total = faults.invalid.sum(), len(table)
-        if count == total:
+        if count == total > 0:
             raise DuecastError(f"no row is valid:\n{faults.describe(max_runs=200)}")
         if count:
             money = at_stake(table.filter(faults.invalid))
