@@ -4,11 +4,12 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import polars as pl
 import psutil
 import typer
 
@@ -26,18 +27,37 @@ def main(model: Path, long: bool = False) -> None:
         for users, ledger in zip(USERS, ledgers, strict=True):
             run("simulate", "--users", users, "--seed", 21, "--out", ledger)
             print(f"{ledger.stem}:", ledger.read_bytes().count(b"\n") - 1, "rows")
+        for ledger in ledgers:
+            for name, files in with_payments(ledger):
+                took = run("score", *files, "--model", model, "--out", Path(folder, "score"))
+                print(f"score, {ledger.stem}, {name}: {took}", flush=True)
         for command, options, sizes in (
-            ("score", ("--model", model), ledgers),
+            ("check", (), ledgers),
             ("train", (), ledgers),
             ("backtest", ("--cutoff", "2025-01-01"), ledgers if long else ledgers[:-1]),
         ):
             for ledger in sizes:
                 took = run(command, ledger, *options, "--out", Path(folder, command))
                 print(f"{command}, {ledger.stem}: {took}", flush=True)
-        with lone_worker(model) as (_, trial):
-            for ledger in ledgers:
-                took = run("publish", ledger, environment=trial.environment)
-                print(f"publish, {ledger.stem}: {took}", flush=True)
+        for ledger in ledgers:
+            with lone_worker(model) as (_, trial):
+                for name in ("publish", "publish again"):
+                    took = run("publish", ledger, environment=trial.environment)
+                    print(f"{name}, {ledger.stem}: {took}", flush=True)
+
+
+def with_payments(ledger: Path) -> Iterator[tuple[str, tuple[object, ...]]]:
+    """The same book, with each repayment as a row of a second file."""
+    book, out = pl.read_csv(ledger, infer_schema=False), ledger.with_name
+    paid = book.drop_nulls("settled_at").rename({"settled_at": "paid_at"})
+    book.drop("settled_at").write_csv(out("undated.csv"))
+    paid.select("user_id", "paid_at", "amount", "transaction_id").write_csv(out("named.csv"))
+    paid.select("user_id", "paid_at", "amount").write_csv(out("unnamed.csv"))
+    yield "alone", (ledger,)
+    yield "alone, with nothing paid", (out("undated.csv"),)
+    yield "named payments", (out("undated.csv"), "--payments", out("named.csv"))
+    yield "payments on account", (out("undated.csv"), "--payments", out("unnamed.csv"))
+    yield "dates and payments on account", (ledger, "--payments", out("unnamed.csv"))
 
 
 def run(*arguments: object, environment: Mapping[str, str] = os.environ) -> str:

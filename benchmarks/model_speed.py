@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import torch
 
-from duecast.core.account import Account
+from duecast.core.as_known import effects_of
 from duecast.core.calendar import Calendar
 from duecast.core.debt import MAX_DELAY_DAYS
 from duecast.core.tokenizer import DelayRow
@@ -31,8 +31,7 @@ BATCH_SIZES = {"cpu": (1, 5, 64, 512), "cuda": (1, 5, 64, 512, 4096, 16_384)}
 def simulated_rows() -> list[DelayRow]:
     calendar, rows = Calendar(ZoneInfo("UTC")), []
     for events in events_by_user(simulate_book(1200, seed=7)):
-        account = Account(events[0].user_id, calendar)
-        rows += [added.row for added in map(account.add, events) if added and added.row]
+        rows += [effect.row for _, effect in effects_of(events, calendar) if effect.row]
     return sorted(rows, key=lambda row: len(row[0]))
 
 

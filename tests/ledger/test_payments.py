@@ -83,6 +83,13 @@ def test_what_names_nothing_known_is_reported(with_payments, notes):
     assert "5.00 is from users who have no debt in the ledger, such as 'z': row 3" in notes[1]
 
 
+def test_payments_that_miss_their_payer_are_refused(with_payments):
+    with pytest.raises(DuecastError, match="its ids look like 'A Ltd', and the ledger's like 'a'"):
+        with_payments(TWO_DEBTS, "A Ltd,2024-02-01,30")
+    with pytest.raises(DuecastError, match="'A Ltd' is not the user of the debt that it names"):
+        with_payments(TWO_DEBTS, "A Ltd,2024-02-01,30,1", "a,2024-02-01,30,1")
+
+
 @pytest.mark.parametrize(
     ("row", "fault"),
     [

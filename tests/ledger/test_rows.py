@@ -44,7 +44,7 @@ def test_invalid_row_is_named_and_skipped_only_when_asked(read, refusal, notes, 
 def test_skipping_is_advised_only_where_no_unpaid_money_is_lost(read, refusal, notes):
     paid, unpaid = ",t2,2024-01-03,,2024-01-09,5,\n", "b,t3,2024-02-30,,,1200.5,\n"
     assert "--skip-invalid" in refusal(HEADER + GOOD + paid)
-    assert refusal(HEADER + GOOD + paid + unpaid).endswith("without the 1,200.50 unpaid.")
+    assert refusal(HEADER + GOOD + paid + unpaid).endswith("without 1,200.50 unpaid.")
     assert "--skip-invalid" not in refusal(HEADER + GOOD + paid + unpaid)
     read(HEADER + GOOD + paid + unpaid, skip_invalid=True)
     assert "skipped 2 of 3 rows as invalid, with 1,200.50 unpaid" in notes[0]

@@ -14,7 +14,13 @@ def print_explanation(answer: Explanation) -> None:
     console.print(f"User {_plain(answer.user_id)}: score {answer.score}, {answer.status}")
     console.print(f"Chance of delinquency: {answer.p_delinquent:.1%}.")
     console.print(f"As of {answer.as_of} ({clock}), by model {answer.model_version}.")
-    console.print(f"Open: {', '.join(f'{amount:,.2f} {name}' for name, amount in owed.items())}.")
+    credits = {answer.currency: answer.credit_balance, **answer.other_credit_balances}
+    for label, amounts in (
+        ("Open", owed),
+        ("Credit balance", {k: e for k, e in credits.items() if e}),
+    ):
+        if listed := ", ".join(f"{amount:,.2f} {name}" for name, amount in amounts.items()):
+            console.print(f"{label}: {listed}.")
 
     reasons = _table("Reasons", "Reason", "Points")
     for reason in answer.reasons:

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from duecast.core.events import AMENDMENT_KINDS, NO_CURRENCY
+from duecast.errors import DuecastError
 from duecast.ledger.lines import leave_out_repeats
 from duecast.ledger.meanings import ask_about_statuses, ask_about_types, kinds_of, states_of
 from duecast.ledger.sheet import Sheet
@@ -60,6 +61,7 @@ def read_repayments(sheet: Sheet, debts: pl.DataFrame) -> pl.DataFrame:
     ask_about_statuses(sheet, pl.lit(True))
     sheet.leave_out(sheet.where((_AMOUNT == 0) & needs_amount()), "amounts of zero")
     leave_out_repeats(sheet, "payment_id")
+    _check_payers(sheet, debts)
     _settle_currencies(sheet, debts)
     names = {"at": "paid_at", "event_id": "payment_id", "named": "transaction_id"}
     check_movements(sheet, {name: pl.col(source) for name, source in names.items()})
@@ -123,6 +125,24 @@ def movements_in(sheet: Sheet) -> pl.DataFrame:
         recorded_at=pl.max_horizontal("at", "recorded_at"),
     )
     return pl.concat([rows, rests]).select(*MOVEMENTS)
+
+
+def _check_payers(sheet: Sheet, debts: pl.DataFrame) -> None:
+    """Payments that miss their payer would put that user in default."""
+    is_stranger = sheet.where(~pl.col("user_id").is_in(debts["user_id"].unique().implode()))
+    if sheet.table.is_empty():
+        sheet.report("there are no payments under the header")
+    elif is_stranger.all():
+        theirs, ours = sheet.table["user_id"][0], debts["user_id"][0]
+        raise DuecastError(
+            f"no payment is from a user of the ledger: its ids look like {theirs!r}, and the "
+            f"ledger's like {ours!r}"
+        )
+    elif is_stranger.any():
+        is_listed = pl.col("transaction_id").is_in(debts["transaction_id"].implode())
+        sheet.refuse(
+            "user_id", is_listed & is_stranger, "is not the user of the debt that it names"
+        )
 
 
 def _settle_currencies(sheet: Sheet, debts: pl.DataFrame) -> None:

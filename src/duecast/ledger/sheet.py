@@ -128,7 +128,7 @@ class Sheet:
             if not self.options.skip_invalid:
                 advice = "Correct the file, or leave such rows out with --skip-invalid."
                 if money:
-                    advice = f"Correct the file: scores would be wrong without the {money}."
+                    advice = f"Correct the file: scores would be wrong without {money}."
                 raise DuecastError(
                     f"{count:,} of {total:,} rows {'is' if count == 1 else 'are'} invalid:\n"
                     f"{faults.describe(max_runs=200)}\n{advice}"
