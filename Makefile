@@ -24,7 +24,7 @@ lint: install
 test: lint
 	$(BIN)/python -m duecast.deploy.stack.install
 	$(BIN)/python -m tests.support.tools
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 SEEDS ?= 10000
 soak: install

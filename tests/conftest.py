@@ -57,3 +57,11 @@ def fraud_model(tmp_path_factory):
     from tests.support.fraud import train_quick_model
 
     return train_quick_model(tmp_path_factory.mktemp("fraud") / "model")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs all that needs servers, and the other the rest meanwhile."""
+    for item in items:
+        group = "servers" if item.get_closest_marker("servers") else "others"
+        item.add_marker(pytest.mark.xdist_group(group))

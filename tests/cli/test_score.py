@@ -87,14 +87,15 @@ def test_row_order_and_ids_change_no_score(tmp_path, small_model):
     [
         (["--as-of", "2020-01-01"], "the ledger starts on 2024-01-01"),
         (["--model", "nowhere"], "nowhere"),
-        (["--out", "{ledger}"], "the ledger itself"),
+        (["--out", "{ledger}"], "is what was read"),
     ],
 )
 def test_a_mistake_gets_one_sentence_and_loses_nothing(ledger, options, words):
     options = [option.format(ledger=ledger) for option in options]
     done = duecast("score", ledger, "--out", ledger.with_name("out.csv"), *options)
-    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
-    assert words in done.stderr
+    mapping, debts, totals, mistake = done.stderr.splitlines()
+    assert ("user_id" in mapping, "debts of" in debts, "billed" in totals) == (True, True, True)
+    assert (done.returncode, words in mistake) == (1, True)
     assert [path.read_text() for path in ledger.parent.iterdir()] == [LEDGER]
 
 

@@ -102,7 +102,7 @@ def test_every_score_tied_and_every_transaction_late(backtest):
     [
         ("2024-01-01", "ledger.csv", "run from 2024-01-01 to 2024-02-10"),
         ("2024-02-11", "ledger.csv", "run from 2024-01-01 to 2024-02-10"),
-        ("2024-02-01", "predictions.csv", "would replace the ledger"),
+        ("2024-02-01", "predictions.csv", "is what was read"),
     ],
 )
 def test_what_cannot_be_tested_is_refused(backtest, cutoff, name, sentence):

@@ -42,9 +42,9 @@ def check_world(world):
             day = world.calendar.day(update["as_of"])
             if day == world.today:
                 assert update["score"] == stored.score, f"user {user_id}'s last score differs"
-            check_standing_warnings(update["active_warnings"], expected, world.may_hold_warnings)
+            check_standing_warnings(update["active_warnings"], expected)
         check_outcomes(outcomes[user_id], expected)
-        check_standing_warnings(account.record.warnings.active, expected, world.may_hold_warnings)
+        check_standing_warnings(account.record.warnings.active, expected)
         check_warnings(account.record.warnings, warnings[user_id], expected)
         wake_day = aging_of(account.profile, world.today).wake_day
         if wake_day or account.record.wake_day:
@@ -125,16 +125,16 @@ def check_outcomes(outcomes, expected):
         assert len(set(map(summary, repeats))) == 1, "two outcomes share an id"
 
 
-def check_standing_warnings(conditions, expected, may_hold=False):
+def check_standing_warnings(conditions, expected):
     days = expected.assessment()["days_past_due"]
     due = {f"past_due_{limit}" for limit in (5, 30, 60, 90) if days > limit}
     standing = {condition for condition in conditions if condition.startswith("past_due")}
     problem = f"{sorted(standing)} stand at {days} days past due"
-    assert due <= standing or may_hold, problem
+    assert due <= standing, problem
     assert standing <= due or expected.has_recent_write_off, problem  # a write-off is no cure
     reported = {each.removeprefix("unknown_debt_") for each in conditions if "unknown_" in each}
     assert reported <= expected.unknown_debts, f"{reported} are reported as unknown"
-    assert reported == expected.unknown_debts or may_hold, "an unknown debt is not reported"
+    assert reported == expected.unknown_debts, "an unknown debt is not reported"
 
 
 def check_warnings(state, warnings, expected):

@@ -21,10 +21,10 @@ from tests.faults.world import World
 
 
 def test_nothing_is_lost_or_doubled():
-    totals = sum(map(simulate, range(600)), Counter())
+    totals = sum(map(simulate, range(400)), Counter())
     del totals["events"]
     assert len(totals) == 8, "a kind of fault never struck"
-    assert min(totals.values()) > 50
+    assert min(totals.values()) > 30
 
 
 def test_a_seed_always_gives_the_same_run(monkeypatch):

@@ -64,8 +64,6 @@ class World:
         self.today = self.calendar.day(START)
         self._last_day = self.calendar.day(START + timedelta(days=days + rng.choice([1, 2, 7])))
         self.input_ended = False
-        # A live worker with repayments unread holds a past-due warning back until the next day.
-        self.may_hold_warnings = not self.replay
 
         self.faults = Counter()
         self._faults_left, self._fault_chance = rng.randint(1, 20), rng.choice([0.003, 0.01, 0.03])
@@ -78,7 +76,6 @@ class World:
         self._run_tasks()
         if self.rng.random() < 0.5:  # what was stored must also carry a later worker onwards
             self.today += self.rng.choice([1, 3] if self.replay else [1, 100, 400])
-            self.may_hold_warnings = False
             self._start_workers(PARTITIONS)
             self._run_tasks()
         while self._late:

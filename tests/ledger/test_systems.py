@@ -99,6 +99,7 @@ def test_times_headed_utc_are_in_utc(read):
     [
         ("Account No,Customer Name", ["1200,a", "1200,b"], "ab"),
         ("Account No,Customer Name", ["1,a", "2,b"], "12"),
+        ("Account No,Customer Name", ["1,a", "2,a", "1,b", "2,b"], None),
         ("Customer ID,Customer Name", ["1,a", "1,a Ltd"], "11"),
         ("user_id,client_id", ["1,a", "2,b"], "12"),
         ("user_id,client_id", ["1,a", "1,b"], None),

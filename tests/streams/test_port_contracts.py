@@ -29,10 +29,10 @@ pytestmark = pytest.mark.servers
 def row_after(transactions):
     book = CreditProfile()
     for n in range(transactions):
-        book.apply(draw(f"t{n}", 40 * n, 10 + n), UTC_CALENDAR, ())
+        book.apply(draw(f"t{n}", 40 * n, 10 + n), UTC_CALENDAR)
         if n % 5:
-            book.apply(repay(f"t{n}", 40 * n + 20 + n % 19), UTC_CALENDAR, ())
-    debt = book.apply(draw("next", 40 * transactions), UTC_CALENDAR, ())
+            book.apply(repay(f"t{n}", 40 * n + 20 + n % 19), UTC_CALENDAR)
+    debt = book.open(draw("next", 40 * transactions), UTC_CALENDAR)
     return delay_row(book, debt.created_local_us, debt)
 
 

@@ -24,7 +24,7 @@ from duecast.core.events import (
     TransactionCreated,
 )
 from duecast.core.folding import Folding, draw, order_of
-from duecast.core.history import History, OpenArchive
+from duecast.core.history import EVENTS_PER_MARK, History, OpenArchive
 from duecast.core.mentions import RecentIds, checksum_of, mentioned_by
 from duecast.core.outcome import Outcome
 from duecast.core.profile import pack_profile, unpack_profile
@@ -49,6 +49,7 @@ class EventEffect(Struct, gc=False):
     drawn: Debt | None = None
     row: DelayRow | None = None
     is_newest: bool = False  # nothing was folded in after `row` was taken
+    was_refolded: bool = False
     awaits_more: bool = False  # it may be the first of two events that belong together
 
 
@@ -106,9 +107,9 @@ class Account:
     def sequence(self) -> int:
         """Grows with every event and day. Neither depends on how events were batched.
 
-        The odd number after it is for a score that only adds warnings which were held back.
+        The even number before it is for a score whose warnings are held back.
         """
-        return self.record.event_count * 100_000 + 2 * self.record.day
+        return self.record.event_count * 100_000 + 2 * self.record.day + 1
 
     def fold_to_store(self) -> Fold:
         """With a snapshot, where that saves more than it costs."""
@@ -147,6 +148,8 @@ class Account:
         history.append(event)
         history.recent_ids.add(checksum)
         self.last = order
+        if not record.event_count % EVENTS_PER_MARK:
+            history.mark(order, profile)
         if profile.allocated_us:
             record.restates = True
             touched = list({id(debt): debt for debt in touched}.values())
@@ -219,6 +222,7 @@ class Account:
         if is_newest and type(event) is not RepaymentSettled:
             effect.outcomes += self._withdrawn(event, own, after.debts, effect.outcomes)
         is_backdated = bool(effect.drawn and effect.drawn.due_day < self.record.day)
+        effect.was_refolded = True
         effect.awaits_more = corrects or is_backdated or not fold.unmatched.isdisjoint(named)
         return effect
 

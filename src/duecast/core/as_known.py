@@ -9,6 +9,13 @@ from duecast.core.events import Event, known_us
 from duecast.errors import DuecastError, InvalidEventError
 
 
+def note_arrival(event: Event, account: Account, at_us: int) -> None:
+    """By default it was known no sooner. An account's first day brings its history."""
+    first_day, day_at = 0 if event.revision else account.record.opened_day, account.calendar.day_at
+    if event.recorded_at_us is None and day_at(at_us) > max(day_at(event.at_us), first_day):
+        event.recorded_at_us = at_us
+
+
 def in_known_order(events: Sequence[Event], calendar: Calendar) -> Sequence[Event]:
     """`events` are in order. Within a day they stay so: the topics share no finer order."""
     if not any(event.recorded_at_us for event in events):
@@ -30,8 +37,8 @@ class Reliving:
             effect = account.add(event, lambda _: self._archive)
         except InvalidEventError as error:
             raise DuecastError(f"user {event.user_id!r}: {error}") from None
-        # Archiving pays only once events have begun to reach back.
-        if account.history.marks and account.history.overgrown:
+        # Archiving pays only for events that reach back.
+        if effect and effect.was_refolded and account.history.overgrown:
             account.history.compact()
         return effect
 

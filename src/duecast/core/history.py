@@ -24,12 +24,14 @@ from duecast.core.events import (
 from duecast.core.folding import Checkpoint, Folding, order_of
 from duecast.core.hindsight import Corrections
 from duecast.core.mentions import RecentIds, checksum_of, mentioned_by
-from duecast.core.profile import pack_profile
+from duecast.core.profile import CreditProfile, pack_profile
 from duecast.core.record import AccountRecord, Fold
 
 RECENT_EVENTS = 128  # stay in the account; it archives the rest on reaching twice as many
 EVENTS_PER_STORED_DEBT = 4  # a checkpoint takes no more room than the events since the last
-MARKED_EVENTS_BACK = (24, 4)  # checkpoints among the recent events, which are not stored
+# Two checkpoints among the recent events are held in memory: by a refold, this far from its end,
+# and otherwise every so many events, for an account with enough of them and few open debts.
+MARKED_EVENTS_BACK, EVENTS_PER_MARK = (24, 4), 32
 
 OpenArchive = Callable[["History"], Archive]
 
@@ -66,6 +68,12 @@ class History:
     def append(self, event: Event) -> None:
         self.record.event_count += 1
         self.record.recent_events.append(without_user(event))
+
+    def mark(self, last: Order, profile: CreditProfile) -> None:
+        if self.record.recent_events.count > EVENTS_PER_MARK >= len(profile.debts):
+            far, near = MARKED_EVENTS_BACK
+            marks = {far: self.marks[near]} if self.marks and near in self.marks else {}
+            self.marks = marks | {near: Checkpoint(last, pack_profile(profile))}
 
     def archived(
         self, archive: OpenArchive, from_us: int, until_us: int = LATEST_US
@@ -122,11 +130,10 @@ class History:
         folding = Folding(start, unfolded, fold.corrections, self.calendar)
         fold.archived_until = max(start.order, old[-1].order)
         self._fold_archived(folding, [e for e in unfolded if e.order <= fold.archived_until])
-        record.recent_events, self.recent_ids, self.marks = (
-            pack_events(kept),
-            RecentIds.of(kept),
-            None,
-        )
+        record.recent_events, self.recent_ids = pack_events(kept), RecentIds.of(kept)
+        self.marks = {
+            n: at for n, at in (self.marks or {}).items() if at.order > fold.archived_until
+        }
 
         live = folding.profile.debts.keys() | {key for event in kept for key in event.named}
         chunks = [list(some) for some in batched(old, RECENT_EVENTS, strict=False)]

@@ -32,6 +32,9 @@ class AccountCache:
         """Of accounts. One that changed again after packing counts twice."""
         return len(self.changed) + len(self._packed)
 
+    def is_unsaved(self, user_id: str) -> bool:
+        return user_id in self.changed or user_id in self._packed
+
     def load(self, user_ids: Iterable[str]) -> None:
         missing = set(user_ids).difference(self.accounts)
         stored = self._store.load(missing) if missing else {}
@@ -50,7 +53,7 @@ class AccountCache:
         """Make room by dropping accounts that the store has in full."""
         while self.overfull and self._by_age:
             user_id, _ = self._by_age.popitem(last=False)
-            if not (user_id in self.changed or user_id in self._packed or user_id in self._saving):
+            if not (self.is_unsaved(user_id) or user_id in self._saving):
                 self.drop(user_id)
 
     def pack(self) -> None:

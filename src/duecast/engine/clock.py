@@ -1,12 +1,14 @@
 """One partition's daily clock: its day, and which users to look at on which later days."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from math import inf
 
 from duecast.core.account import Account
 from duecast.state.store import Changes, Claim, Store
 
 LONGEST_LONE_JUMP_DAYS = 366
+MAX_HELD_USERS = 10_000  # any more wait for the next day
 
 
 class DailyClock:
@@ -34,10 +36,19 @@ class DailyClock:
             self.alarms[day].add(account.user_id)
         account.alarm_day = day
 
+    def hold(self, user_id: str, until: float = 0) -> None:
+        if user_id in self.held or len(self.held) < MAX_HELD_USERS:
+            self.held[user_id] = max(until, self.held.get(user_id, 0))
+
     def set_alarm_today(self, user_id: str) -> None:
         """It rings for whoever takes over. Call it just before `take_changes`."""
         self.alarms[self.day].add(user_id)
         self._rung.discard(self.day)  # or the save would drop it with the day's others
+
+    def set_alarms_for_held(self, is_unsaved: Callable[[str], bool]) -> None:
+        """Those who were held at the last save have one, unless it has rung since."""
+        for user_id in list(self.held) if self._rung else filter(is_unsaved, self.held):
+            self.set_alarm_today(user_id)
 
     def next_alarm(self, until: int) -> int | None:
         day = min((*self.stored_days, *self.alarms), default=None)

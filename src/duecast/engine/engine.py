@@ -16,13 +16,12 @@ from typing import NamedTuple
 from duecast.config import Settings
 from duecast.core.account import Account, EventEffect
 from duecast.core.aging import aging_of
-from duecast.core.archive import Archive
+from duecast.core.as_known import note_arrival
 from duecast.core.calendar import Calendar
 from duecast.core.events import Event, FraudReported, TransactionCreated
-from duecast.core.history import History
-from duecast.core.outcome import Outcome
 from duecast.core.tokenizer import delay_row
 from duecast.core.units import micros_of, time_of
+from duecast.engine.archives import Archives
 from duecast.engine.cache import AccountCache
 from duecast.engine.clock import DailyClock
 from duecast.engine.decide import Predicted, decide
@@ -33,14 +32,12 @@ from duecast.engine.outputs import fraud_outcome
 from duecast.engine.ports import DelayPredictor, Publisher, Shadow
 from duecast.engine.steps import Applied, Step
 from duecast.errors import InvalidEventError
-from duecast.state.accounts import open_archive
 from duecast.state.format import decode_account
 from duecast.state.store import Changes, Store
 
 MAX_UNSAVED_STEPS = 1_000_000
 STEPS_AT_ONCE = 256  # their outputs are sent while still in the processor's cache
 MAX_OPEN_DEBTS_AT_ONCE = 200_000  # over all steps; it bounds the scorecard's arrays
-MAX_HELD_USERS = 10_000  # in a partition; any more wait for the next day
 CORRECTION_SECONDS = 60  # how long warnings wait for the rest of a correction
 
 
@@ -83,7 +80,7 @@ class Engine:
         self.now = 0.0  # in seconds, by any steady clock. Whoever has one keeps it current
         self._applied = Applied()
         self._overgrown: set[Account] = set()  # to compact once their forecasts are kept
-        self._archives: dict[str, Archive] = {}
+        self._archives = Archives(store)
         self._unsaved_steps = 0
 
     def claim(self, partitions: Collection[int]) -> None:
@@ -124,7 +121,10 @@ class Engine:
                     if not account.record.event_count:
                         account.record.opened_day = known_day
                     if event.revision or day < known_day > account.record.opened_day:
-                        self._date_knowledge(event, account, known_day, arrived_us, position)
+                        at_us = arrived_us(position) if arrived_us and not self._replay else None
+                        note_arrival(
+                            event, account, at_us or micros_of(self.calendar.start(known_day))
+                        )
                     try:
                         self._add(account, event, day, clock, source)
                     except InvalidEventError as error:
@@ -180,7 +180,7 @@ class Engine:
                     self._publisher.publish(topic, records)
         while self._overgrown:
             self._overgrown.pop().history.compact()
-        self._archives = {}
+        self._archives.close_all()
         self.cache.evict()
 
     @property
@@ -192,6 +192,8 @@ class Engine:
         """What to save. Work may go on meanwhile, but `mark_saved` must come before the next."""
         for user_id, partition in self.outbox.take():
             self.clocks[partition].set_alarm_today(user_id)
+        for clock in self.clocks.values():
+            clock.set_alarms_for_held(self.cache.is_unsaved)
         clock_moved = {partition for partition, clock in self.clocks.items() if clock.changed}
         by_partition = {partition: clock.take_changes() for partition, clock in self.clocks.items()}
         self.cache.take_changes(by_partition)
@@ -219,12 +221,12 @@ class Engine:
         for report in reports:
             account, key = self.cache.accounts[report.user_id], report.transaction_id
             if not account.record.erased_at_us:
-                drawn = self._transactions(account).get(key)
+                drawn = self._archives.transactions(account).get(key)
                 made = account.record.forecasts.find(key)
-                made = made or self._archive(account.history).forecasts.get(key)
+                made = made or self._archives.open(account.history).forecasts.get(key)
                 outcomes.append(fraud_outcome(report, drawn, made))
         self._publisher.publish("retraining-outcomes", outcomes)
-        self._archives = {}
+        self._archives.close_all()
         self.cache.evict()
 
     def _in_working_order(
@@ -244,28 +246,10 @@ class Engine:
             by_user[entry[0]].append(entry)
         return [entry for user in sorted(by_user, key=self._store.shard) for entry in by_user[user]]
 
-    def _date_knowledge(
-        self,
-        event: Event,
-        account: Account,
-        known_day: int,
-        arrived_us: Callable[[int], int] | None,
-        position: int,
-    ) -> None:
-        """So that training sees it no sooner. An account's first day brings its history."""
-        if event.recorded_at_us is None and known_day:
-            if arrived_us and not self._replay:
-                at_us = arrived_us(position)
-            else:
-                at_us = micros_of(self.calendar.start(known_day))
-            first_day = 0 if event.revision else account.record.opened_day
-            if self.calendar.day_at(at_us) > max(self.calendar.day_at(event.at_us), first_day):
-                event.recorded_at_us = at_us
-
     def _add(
         self, account: Account, event: Event, day: int, clock: DailyClock, source: PartitionEvents
     ) -> None:
-        effect = account.add(event, self._archive)
+        effect = account.add(event, self._archives.open)
         # Saved even for a duplicate: what we read may have come from a former owner, and only
         # a write under our own claim stops another former owner from replacing it.
         self.cache.changed[event.user_id] = source.partition
@@ -274,17 +258,19 @@ class Engine:
             self._wake(account, clock, clock.day, alarm_day=0)
             return
         if self.fraud and effect.drawn and isinstance(event, TransactionCreated):
-            row = self.fraud.row_for(account, event, lambda: self._transactions(account).values())
+            row = self.fraud.row_for(
+                account, event, lambda: self._archives.transactions(account).values()
+            )
             self._applied.fraud_rows.append(row)
         if effect.outcomes and account.record.restates and account.record.chunk_ids:
-            self._recall_forecasts(account, effect.outcomes)
+            self._archives.recall_forecasts(account, effect.outcomes)
         cause: str = "transaction" if isinstance(event, TransactionCreated) else event.kind
         cause_id = event.identity[1]
         if event.revision or event.void:
             cause, cause_id = "correction", f"{event.identity} {event.revision}"
         hold = not self._replay and (source.repayments_waiting or day > clock.day)
-        if effect.awaits_more and len(clock.held) < MAX_HELD_USERS:
-            clock.held[event.user_id] = self.now + CORRECTION_SECONDS
+        if effect.awaits_more:
+            clock.hold(event.user_id, self.now + CORRECTION_SECONDS)
         self._step(account, clock, max(day, clock.day), cause, cause_id, effect, hold)
 
     def _tick(self, account: Account, clock: DailyClock, day: int) -> None:
@@ -303,19 +289,18 @@ class Engine:
         hold_overdue: bool,
     ) -> None:
         record, profile, rows = account.record, account.profile, self._applied.delay_rows
-        only_warns = cause == "clock" and day <= record.day
         outcomes = effect.outcomes + account.advance(day)
         day = record.day
         aging = aging_of(profile, day, self._priors)
 
         wake_day, unmatched = aging.wake_day, account.fold.unmatched
         hold_all = effect.awaits_more or clock.held.get(account.user_id, 0) > self.now
-        if hold_all or (hold_overdue and (aging.days_past_due or unmatched)):
-            hold_overdue = True
+        hold_overdue = hold_all or (hold_overdue and bool(aging.days_past_due or unmatched))
+        if hold_overdue:
             # So that the clock raises what was held back.
             wake_day = day + 1 if cause == "clock" else max(day, clock.day + 1)
-            if day <= clock.day and len(clock.held) < MAX_HELD_USERS:
-                clock.held.setdefault(account.user_id, 0)
+            if day <= clock.day:
+                clock.hold(account.user_id)
         if outcomes and record.restates:
             self.outbox.watch(account, clock.claim.partition)
         record.wake_day = wake_day
@@ -331,7 +316,7 @@ class Engine:
             rows.append(delay_row(profile, aging.now_local_us))
         has_event_today = day <= self.calendar.day_at(account.last[0])
         as_of = time_of(account.last[0]) if has_event_today else self.calendar.start(day)
-        sequence = account.sequence + (only_warns and not hold_all)
+        sequence = account.sequence - hold_overdue
         self._applied.open_debts += len(profile.debts)
         self._applied.steps.append(
             Step(
@@ -361,8 +346,8 @@ class Engine:
         if record.unsent_outcomes:
             self.outbox.watch(account, clock.claim.partition)
             self.cache.changed[account.user_id] = clock.claim.partition
-        if record.warnings.withheld and not alarm_day and len(clock.held) < MAX_HELD_USERS:
-            clock.held.setdefault(account.user_id, self.now + CORRECTION_SECONDS)
+        if record.warnings.withheld and not (alarm_day and record.wake_day <= day):
+            clock.hold(account.user_id, self.now + CORRECTION_SECONDS)
         if 0 < record.wake_day <= day:
             self._tick(account, clock, day)
         elif record.day < alarm_day or account.alarm_day is not None:
@@ -378,27 +363,6 @@ class Engine:
         """Only when a clock tick in mid-batch needed the room."""
         self.cache.load([user_id])
         return self.cache.accounts[user_id]
-
-    def _recall_forecasts(self, account: Account, outcomes: list[Outcome]) -> None:
-        """Those of debts that closed long ago are in the archive."""
-        forecasts, archive = account.record.forecasts, self._archive(account.history)
-        keys = {outcome.transaction.transaction_id for outcome in outcomes}
-        for key in filter(account.history.is_archived, forecasts.lacking(keys)):
-            if key not in archive.forecasts:
-                archive.load(account.record.chunk_ids)
-            if key in archive.forecasts:
-                forecasts.keep(key, archive.forecasts[key])
-
-    def _transactions(self, account: Account) -> dict[str, TransactionCreated]:
-        events = account.history.all_events(self._archive(account.history))
-        standing = account.fold.corrections.standing(events)
-        return {e.transaction_id: e for e in standing if isinstance(e, TransactionCreated)}
-
-    def _archive(self, history: History) -> Archive:
-        user_id = history.user_id
-        if user_id not in self._archives:
-            self._archives[user_id] = open_archive(self._store, user_id, history.unsaved_chunks)
-        return self._archives[user_id]
 
     @contextmanager
     def _timed(self, stage: str) -> Iterator[None]:

@@ -2,22 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from duecast.core.debt import MAX_DELAY_DAYS
+from duecast.ledger.allocations import movement_events
 from duecast.ledger.faults import name_rows
+from duecast.ledger.implied import implied_events
 from duecast.ledger.matching import Claim, Money, match
-from duecast.ledger.movements import MONEY_KINDS, MOVEMENTS
+from duecast.ledger.movements import MONEY_KINDS
 from duecast.ledger.table import (
-    ALLOCATIONS,
-    CREDITED_SUFFIX,
-    DISPUTE_SUFFIX,
-    LOST_SUFFIX,
     MONEY,
-    PAID_SUFFIX,
     ROW_ORDER,
     SCHEMA,
     from_e4,
@@ -25,11 +20,8 @@ from duecast.ledger.table import (
 )
 from duecast.ledger.totals import in_words
 
-ALLOCATIONS_PER_EVENT = 200  # so that one with the longest ids fits in a record
-
 Report = Callable[[str], None]
 _KEY = ["user_id", "transaction_id"]
-_EVENT = ["user_id", "event_id", "revision"]
 _AMOUNT, _CLEARED, _KIND, _STATE = map(pl.col, ("amount", "cleared", "kind", "state"))
 _CREATED, _SETTLED, _ID = map(pl.col, ("created_at", "settled_at", "transaction_id"))
 _ZERO = pl.lit(0, MONEY)
@@ -59,7 +51,7 @@ def ledger_of(
     )  # "in full" would hide the credit
     by_its_row &= ~(pl.col("amount_paid").is_between(0, _AMOUNT, "none")).fill_null(False)
     last = pl.concat([debts["created_at"], debts["settled_at"], movements["at"]]).max()
-    implied = _implied(
+    implied = implied_events(
         debts.filter(~by_its_row, "stands"),
         pl.lit(last),
         report,
@@ -78,7 +70,7 @@ def ledger_of(
     voids = debts.filter(is_void, was_owed).with_columns(
         void=True, revision=pl.col("revision") + 1, recorded_at="voided_at"
     )
-    parts = debts.with_columns(void=is_void & ~was_owed), voids, _events(movements), implied
+    parts = debts.with_columns(void=is_void & ~was_owed), voids, movement_events(movements), implied
     return pl.concat(map(with_event_columns, parts))
 
 
@@ -228,101 +220,3 @@ def _report_strays(debts: pl.DataFrame, movements: pl.DataFrame, report: Report)
             f"{in_words(strangers)} is from users who have no debt in the ledger, such as "
             f"{strangers['user_id'][0]!r}: {name_rows(strangers['row'].unique().sort())}"
         )
-
-
-def _implied(
-    debts: pl.DataFrame, last: pl.Expr, report: Report, has_payments: bool
-) -> pl.DataFrame:
-    """The repayments and disputes that only a debt's own row tells of."""
-    stated = pl.col("amount_paid")
-    partly_credited = pl.when(
-        stated > 0, pl.col("balance").is_not_null() | (_STATE == "paid"), stated < _AMOUNT
-    )
-    paid = partly_credited.then(pl.min_horizontal(stated, _CLEARED)).otherwise(_CLEARED)
-    debts = debts.filter(
-        (_CLEARED > 0)
-        | _STATE.is_in(["written_off", "disputed"])
-        | pl.col("disputed_at").is_not_null()
-    )
-    due = pl.max_horizontal("due_at", "created_at")
-    lost_at = pl.coalesce("written_off_at", pl.when(_CLEARED == 0).then(_SETTLED))
-    cases = (
-        (paid > 0, "payment", PAID_SUFFIX, paid, _SETTLED, _CREATED),
-        (paid < _CLEARED, "credit_note", CREDITED_SUFFIX, _CLEARED - paid, _SETTLED, _CREATED),
-        (
-            _STATE == "written_off",
-            "write_off",
-            LOST_SUFFIX,
-            None,
-            lost_at,
-            due + timedelta(MAX_DELAY_DAYS),
-        ),
-        ((_STATE == "disputed"), "dispute", DISPUTE_SUFFIX, None, pl.col("disputed_at"), due),
-    )
-    rows = pl.concat(
-        debts.filter(applies).select(
-            *_KEY,
-            "row",
-            "currency",
-            "recorded_at",
-            kind=pl.lit(kind),
-            event_id=_ID + suffix,
-            amount=pl.lit(None, MONEY) if amount is None else amount.cast(MONEY),
-            settled_at=at.fill_null(pl.min_horizontal(guess, last)),
-            undated=at.is_null(),
-        )
-        for applies, kind, suffix, amount, at, guess in cases
-    )
-    payments = rows.filter(_KIND == "payment").sort("row")
-    if len(undated := payments.filter("undated")):
-        report(
-            f"{in_words(undated)} was paid on no stated day, which counts neither for nor against "
-            f"the payer: {name_rows(undated['row'])}"
-        )
-    if has_payments and len(dated := payments.filter(~pl.col("undated"))):
-        report(
-            f"{in_words(dated)} was paid by its date alone, as no payment row has it: "
-            + name_rows(dated["row"])
-        )
-    if len(guessed := rows.filter(_KIND == "write_off", "undated").sort("row")):
-        report(
-            f"write-offs with no date count from {MAX_DELAY_DAYS} days past due, or from the "
-            f"ledger's last day: {name_rows(guessed['row'])}"
-        )
-    return rows
-
-
-def _events(movements: pl.DataFrame) -> pl.DataFrame:
-    """A row for each payment, however many debts it names."""
-    rows = movements.select(*MOVEMENTS).rename({"named": "transaction_id", "at": "settled_at"})
-    is_part = rows.select(_EVENT).is_duplicated()
-    if not is_part.any():
-        return rows
-    parts = (
-        rows.filter(is_part)
-        .group_by(*_EVENT, "transaction_id")
-        .agg(pl.exclude("amount").first(), _AMOUNT.sum())
-    )
-    parts = parts.sort(*_EVENT, "transaction_id", nulls_last=True)
-    batch = pl.int_range(pl.len()).over(_EVENT) // ALLOCATIONS_PER_EVENT
-    allocation = pl.struct("transaction_id", amount_e4=_AMOUNT.to_physical().cast(pl.UInt64))
-    whole = (
-        parts.with_columns(batch=batch)
-        .group_by(*_EVENT, "batch")
-        .agg(
-            pl.exclude("amount", "transaction_id").first(),
-            _AMOUNT.sum(),
-            allocations=allocation.filter(_ID.is_not_null()).cast(ALLOCATIONS.inner),
-        )
-    )
-    suffix = (
-        pl.when(pl.col("batch") > 0)
-        .then("/" + pl.col("batch").cast(pl.String))
-        .otherwise(pl.lit(""))
-    )
-    further = whole.filter(pl.col("batch") > 0).select("user_id", "batch", reverses="event_id")
-    more_reversals = rows.join(further, ["user_id", "reverses"]).with_columns(
-        pl.col("event_id", "reverses") + suffix
-    )
-    every = rows.filter(~is_part), whole.with_columns(pl.col("event_id") + suffix), more_reversals
-    return pl.concat(map(with_event_columns, every)).sort("settled_at", *_EVENT)

@@ -159,7 +159,8 @@ REPAYMENTS = Layout(
         "paid_at": (
             _names("paid payment repayment received settled", _WHEN)
             | _names("date", "paid received"),
-            _names("date datetime timestamp") | _names("transaction txn created value", _WHEN),
+            _names("date datetime timestamp created")
+            | _names("transaction txn created value", _WHEN),
         ),
         "amount": (
             _names("payment paid repayment received", _AMOUNT) | _names("amount", "paid received"),

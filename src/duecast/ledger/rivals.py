@@ -45,13 +45,12 @@ def _customer(grid: Grid, first: int, rival: int) -> int:
     pairs = pairs.drop_nulls().unique()
     firsts, rivals = pairs["first"].n_unique(), pairs["rival"].n_unique()
     key, rival_key = header_key(grid.headers[first]), header_key(grid.headers[rival])
-    if firsts == rivals == len(pairs) or rival_key.startswith(("account", "contact")):
+    if rival_key.startswith(("account", "contact")):
         return first
-    if key.startswith("account") and 2 * firsts <= rivals:  # an account of the general ledger
-        return rival
-    nouns = (next(filter(each.startswith, USER_NOUNS.split()), "")[:4] for each in (key, rival_key))
-    if len(set(nouns)) == 1 or (
-        rival_key.endswith("name") and rivals <= firsts * SPELLINGS_OF_A_NAME
-    ):
+    if key.startswith("account") and rivals and firsts <= max(rivals // 2, 1):
+        return rival  # the first is an account of the general ledger
+    nouns = {next(filter(each.startswith, USER_NOUNS.split()), "")[:4] for each in (key, rival_key)}
+    slack = SPELLINGS_OF_A_NAME if rival_key.endswith("name") else 1
+    if len(nouns) == 1 or len(pairs) <= min(firsts, rivals) * slack:
         return first
     raise either_could_be("user_id", [grid.headers[first], grid.headers[rival]])

@@ -61,7 +61,7 @@ def test_nothing_from_until_on_changes_the_priors(duecast):
 def test_the_verdict_comes_from_later_newcomers(duecast, later, verdict, options):
     newcomers = [(sector, 200, late) for sector, late in zip("aabb", later, strict=True)]
     write_book([("a", 0, 20), ("b", 0, 0)] * 40 + newcomers * 10)
-    first, counts, *_ = duecast(f"{LEARN} {options}").splitlines()
+    first, counts, *_ = duecast(f"{LEARN} {options}").splitlines()[3:]
     assert verdict in first
     assert ": 80. Later newcomers to judge on: 40, with 20 " in counts
 
@@ -90,7 +90,7 @@ def test_score_takes_attributes_from_the_users_file(duecast, monkeypatch, small_
         ("--until 2023-01-20", "nothing to learn from"),
         ("--attribute gender", "no cohort has 10 users"),
         ("--out users.csv", "the users file itself"),
-        ("--out ledger.csv", "the ledger itself"),
+        ("--out ledger.csv", "is what was read"),
         ("--users-id gender --attribute sector", "none of the ledger's users"),
     ],
 )

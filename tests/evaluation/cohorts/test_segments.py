@@ -71,7 +71,7 @@ def test_few_or_identical_users_give_fewer_segments(duecast, small_model, delays
 def test_a_users_states_do_not_depend_on_who_shares_the_batch(small_model):
     book, views = CreditProfile(), []
     for event in (draw("a", 0), repay("a", 40), draw("b", 41), draw("c", 42), repay("c", 50)):
-        book.apply(event, UTC_CALENDAR, ())
+        book.apply(event, UTC_CALENDAR)
         views.insert(0, delay_row(book, book.local_us))
     reader = StateReader(small_model)
     together = reader.read(views)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from duecast.core.account import Account
+from duecast.core.as_known import effects_of
 from duecast.errors import DuecastError
 from duecast.models.delay.examples import build_examples
 from duecast.models.delay.inputs import DRAWN, stack_delay_rows
@@ -15,8 +15,9 @@ def labels_of(events, until=None):
 
 def test_examples_are_what_serving_would_have_seen():
     events = [draw("a", 0), draw("b", 10, 300), repay("a", 40), draw("c", 50, 700), repay("b", 51)]
-    account = Account("u", UTC_CALENDAR)
-    served = stack_delay_rows([added.row for event in events if (added := account.add(event)).row])
+    served = stack_delay_rows(
+        [added.row for _, added in effects_of(events, UTC_CALENDAR) if added.row]
+    )
     inputs, _ = build_examples([events[::-1] * 2], None, UTC_CALENDAR).batch(torch.arange(3))
     expected = served._replace(candidates=served.candidates[:, DRAWN:])
     assert [each.tolist() for each in inputs] == [each.tolist() for each in expected]
@@ -33,7 +34,9 @@ def test_write_offs_reversals_and_credit_notes():
     events = [draw("lost", 0), draw("bounced", 1), draw("cancelled", 2), draw("part", 3)]
     events += [repay("cancelled", 5, kind="credit_note"), payment, reverse(payment, 35)]
     events += [repay("part", 33, amount=40), repay("lost", 60, kind="write_off")]
-    assert labels_of(events) == [(180, True), (30, False), (28, False)]
+    lost, bounced, cancelled, part = labels_of(events)
+    assert [lost, bounced, part] == [(180, True), (30, False), (28, False)]
+    assert cancelled < (-1000, False)  # as if it were not due for years
 
 
 def test_a_cutoff_long_after_the_ledger_ends_does_not_make_open_debts_late():

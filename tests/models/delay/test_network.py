@@ -76,7 +76,7 @@ def test_extreme_inputs_give_values_in_range(model):
         draw("foreign", 0, currency="JPY"),
         draw("last", last_day, 10**15 - 1, terms=0, limit=None),
     ):
-        debt = book.apply(event, UTC_CALENDAR, ())
+        [debt] = book.apply(event, UTC_CALENDAR)
         views.append(delay_row(book, book.local_us, debt))
     outputs = run(model, stack_delay_rows(views))
     assert (outputs >= 0).all()
