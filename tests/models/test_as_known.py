@@ -7,12 +7,17 @@ from msgspec.structs import replace
 
 from duecast.core.tokens import Token
 from duecast.core.units import micros_of
+from duecast.engine.engine import PartitionEvents
+from duecast.evaluation.debts import debts_of
+from duecast.ledger.events import events_in_order
+from duecast.ledger.read import LedgerOptions, read_ledger
 from duecast.models.delay.examples import build_examples
 from duecast.models.delay.info import TrainingRecord
 from duecast.models.delay.train import train_model
 from duecast.models.delay.variants import VARIANTS
 from duecast.models.folder import TRAINING_FILE, read_json
 from duecast.models.score.cases import LATE_DAYS, cases_of
+from tests.support.engine import Harness
 from tests.support.events import DAY_ZERO, UTC_CALENDAR, amend, at, draw, repay, reverse, revised
 
 
@@ -90,3 +95,34 @@ def test_nothing_is_learned_from_a_book_without_payment_dates(tmp_path):
     train_model(map(history, "uvw"), None, UTC_CALENDAR, tmp_path / "m", config, progress=False)
     record = read_json(tmp_path / "m", TRAINING_FILE, TrainingRecord)
     assert (record.own_weight, record.scorecard_own_weight) == (0, 0)
+
+
+def test_a_live_worker_dates_an_event_by_its_record_but_not_a_newcomers_history():
+    run = Harness(replay=False)
+
+    def send(day, *events):
+        work = run.engine.apply(
+            [PartitionEvents(0, events)], DAY_ZERO + day, lambda _: micros_of(at(day))
+        )
+        run.engine.complete(work)
+
+    send(50, draw("a", 0), draw("b", 40))
+    send(70, repay("a", 30), draw("c", 70))
+    recorded = [event.recorded_at_us for event in run.account().history.recent_events()]
+    assert recorded == [None, None, micros_of(at(70)), None]
+
+
+def test_a_backtest_and_its_baselines_wait_for_a_backdated_payment(tmp_path):
+    (ledger := tmp_path / "ledger.csv").write_text(
+        "user_id,transaction_id,created_at,due_at,amount\n"
+        "u,a,2024-01-01,2024-01-31,100\nu,b,2024-02-20,2024-03-21,100\n"
+    )
+    (payments := tmp_path / "payments.csv").write_text(
+        "user_id,paid_at,amount,recorded_at\nu,2024-02-02,100,2024-03-11\n"
+    )
+    book = read_ledger(ledger, LedgerOptions(payments=payments))
+    assert [event.identity[1][0] for event in events_in_order(book)] == ["a", "b", "r"]
+    assert debts_of(book, UTC_CALENDAR).select("settled", "signed_delay").row(0) == (
+        DAY_ZERO + 70,
+        2,
+    )

@@ -60,9 +60,9 @@ def publish(
     _tell_of(publication, complete)
     sent = f"{counts['Transaction']:,} transactions and {counts['Repayment']:,} repayments"
     others = [
-        f"{counts[name]:,} {name.lower()}s" for name in ("Correction", "Amendment") if counts[name]
+        f" {name}s: {counts[name]:,}." for name in ("Correction", "Amendment") if counts[name]
     ]
-    typer.echo(f"Published {sent}{', with ' * bool(others)}{' and '.join(others)}.")
+    typer.echo(f"Published {sent}.{''.join(others)}")
 
 
 def _age(text: str | None, last: datetime, calendar: Calendar) -> datetime:

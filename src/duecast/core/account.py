@@ -299,15 +299,17 @@ class Account:
     def _check_room(self, event: Event) -> None:
         """An open debt can always be repaid."""
         record, debts = self.record, self.profile.debts
-        is_drawn, named = isinstance(event, TransactionCreated), event.named
-        if named[0] in debts if named else debts and not is_drawn:
+        is_drawn = type(event) is TransactionCreated
+        held = len(debts) if is_drawn else len(self.fold.unmatched)
+        is_full = (
+            held >= MAX_OPEN_TRANSACTIONS
+            or len(self.fold.archived_profile) > MAX_ARCHIVED_PROFILE_BYTES
+        )
+        if not is_full and record.event_count < MAX_EVENTS:
+            return
+        if event.named[0] in debts if event.named else debts:
             return
         if record.event_count >= MAX_EVENTS:
             raise InvalidEventError(f"the user already has {MAX_EVENTS:,} events")
-        held = len(debts) if is_drawn else len(self.fold.unmatched)
-        if (
-            held >= MAX_OPEN_TRANSACTIONS
-            or len(self.fold.archived_profile) > MAX_ARCHIVED_PROFILE_BYTES
-        ):
-            noun = "open transactions" if is_drawn else "debts that are named and never sent"
-            raise InvalidEventError(f"the user has no room for more than {held:,} {noun}")
+        noun = "open transactions" if is_drawn else "debts that are named and never sent"
+        raise InvalidEventError(f"the user has no room for more than {held:,} {noun}")

@@ -60,8 +60,8 @@ class Debt(Struct, array_like=True, gc=False):
 
     def reduce(self, repayment: RepaymentSettled, amount_e4: int | None, local_us: int) -> int:
         """Apply this much of a payment, credit note or write-off. Returns what is left over."""
-        amount_e4 = amount_e4 or self.unpaid_e4 + self.written_off_e4
-        cut_e4, kind = min(amount_e4, self.unpaid_e4), repayment.kind
+        amount_e4, kind = amount_e4 or self.unpaid_e4 + self.written_off_e4, repayment.kind
+        used_e4 = cut_e4 = amount_e4 if amount_e4 < self.unpaid_e4 else self.unpaid_e4
         self.repayments += 1
         if cut_e4 and kind == "payment":
             self.note_lateness(local_us // DAY_US)
@@ -69,17 +69,18 @@ class Debt(Struct, array_like=True, gc=False):
             self.paid_local_us = local_us
         self.unpaid_e4 -= cut_e4
         if kind == "write_off":
-            amount_e4 = used_e4 = cut_e4
+            amount_e4 = cut_e4
             if cut_e4:
                 self.written_off_e4 += cut_e4
                 self.write_off_day = local_us // DAY_US
         else:
-            used_e4 = min(amount_e4, cut_e4 + self.written_off_e4)
-            self.written_off_e4 -= used_e4 - cut_e4
+            if self.written_off_e4:
+                used_e4 = min(amount_e4, cut_e4 + self.written_off_e4)
+                self.written_off_e4 -= used_e4 - cut_e4
             if self.unpaid_e4 and self._is_residue(self.unpaid_e4):
                 self.unpaid_e4 = 0
-        if kind == "payment":
-            self.paid_e4 += used_e4
+            if kind == "payment":
+                self.paid_e4 += used_e4
         if self.dispute:  # what is disputed is cleared last, or a credit note could beat a payment
             self.dispute.amount_e4 = min(self.dispute.amount_e4, self.unpaid_e4)
         return amount_e4 - used_e4

@@ -85,7 +85,8 @@ class CreditProfile(Struct, array_like=True, gc=False):
         if limit_e4 is None and exposure.limit_stands:
             limit_e4 = evidence.limit_e4
         scale = (highest_balance_e4 if limit_e4 is None else limit_e4 or whole_e4) / ONE_E4
-        utilization = min(whole_e4 / ONE_E4 / scale, 1.0)
+        share = whole_e4 / ONE_E4 / scale
+        utilization = share if share < 1 else 1.0
         comparable = currency == self.currency
         size, created = amount_e4 / ONE_E4 if comparable else 0, fractional_day(now_local_us)
         token = pack_token(utilization, size, created, due_day, 0, 0)
@@ -168,13 +169,16 @@ class CreditProfile(Struct, array_like=True, gc=False):
     def _receive(self, repayment: RepaymentSettled, local_us: int, now_us: int) -> list[Debt]:
         """What the debt that it names cannot take goes on account as of `now_us`."""
         key, left_e4, currency = repayment.transaction_id, repayment.amount_e4, repayment.currency
-        debt, touched = self.debts.get(key), []
+        debt = open_debt = self.debts.get(key)
         if debt is None and self.forgiven:
             debt = self.forgiven.get(key)
+        touched = []
         if debt and (currency is None or currency == debt.transaction.currency):
-            repay = self._repay if key in self.debts else Debt.reduce
-            left_e4, currency = repay(debt, repayment, left_e4, local_us), debt.transaction.currency
-            touched.append(debt)
+            if open_debt:
+                left_e4 = self._repay(debt, repayment, left_e4, local_us)
+            else:
+                left_e4 = debt.reduce(repayment, left_e4, local_us)
+            currency, touched = debt.transaction.currency, [debt]
         if left_e4 and not (key and repayment.kind == "write_off"):
             if now_us != repayment.at_us:
                 repayment, local_us = replace(repayment, at_us=now_us), self.local_us

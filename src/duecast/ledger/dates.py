@@ -75,8 +75,7 @@ def parse_times(
 
 def is_placeholder(cells: pl.Series) -> pl.Series:
     text = cells.cast(pl.String)
-    distinct = text.unique()
-    return text.is_in(distinct.filter(distinct.str.contains(_NO_DATE)).implode())
+    return without(text, text.str.starts_with("20")).str.contains(_NO_DATE).fill_null(False)
 
 
 def holds_dates(cells: pl.Series) -> bool:
