@@ -19,6 +19,13 @@ def table(extra, *rows):
     [
         ("status", "Paid", 0),
         ("status", "Awaiting Payment", 100),
+        ("status", "Overdue 32 days", 100),
+        ("state", "paid", 0),
+        ("state,date paid", "TX,", 100),
+        ("payment amount,payment date", "60,2024-02-01", 40),
+        ("amount paid,amount credited", "60,30", 10),
+        ("amount paid,written off", "60,30", 10),
+        ("written off", "yes", 0),
         ("paid", "yes", 0),
         ("paid", "30", 70),
         ("paid", "2024-02-20", "02-20"),
@@ -49,6 +56,38 @@ def test_a_void_row_is_left_out_even_if_it_is_incomplete(read, notes, status):
     )
     assert settled(ledger) == {"1": 100}
     assert "void documents and drafts in rows 3-4" in notes[0]
+
+
+@pytest.mark.parametrize("cell", ["yes", "1", "2024-03-01"])
+def test_a_column_of_its_own_may_say_void(read, cell):
+    assert owed(
+        read(table(",date paid,cancelled", f"a,1,{JAN},100,,{cell}", f"a,2,{MARCH},5,,"))
+    ) == {"a": 5}
+
+
+def test_an_unread_column_that_may_matter_is_reported(read, notes):
+    read(table(",date paid,reversal reason", f"a,1,{JAN},100,,"))
+    assert "may bear on what is owed: 'reversal reason'" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("terms", "due"),
+    [("Net 30", "02-14"), ("2/10 net 45", "02-29"), ("7", "01-22"), ("Due on receipt", "01-15")],
+)
+def test_terms_give_the_due_date(read, terms, due):
+    assert (
+        f"{read(f'customer,date,terms,amount\na,2024-01-15,{terms},5\n')['due_at'][0]:%m-%d}" == due
+    )
+
+
+@pytest.mark.parametrize(
+    ("extra", "debt", "credit"),
+    [(",D/C", "100,D", "30,C"), ("", "100 DR", "30 CR"), ("", "100", "-30")],
+)
+def test_ways_to_mark_a_credit_for_an_invoice(read, extra, debt, credit):
+    assert owed(read(table(extra, f"a,1,{JAN},{debt}", f"a,1,{JAN},{credit}", "------"))) == {
+        "a": 70
+    }
 
 
 def test_a_debt_voided_on_a_known_day_was_owed_until_then(read):

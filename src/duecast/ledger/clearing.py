@@ -49,6 +49,7 @@ def ledger_of(
     by_its_row = (
         (_CLEARED == _AMOUNT) & _SETTLED.is_not_null() & ~pl.col("has_credit")
     )  # "in full" would hide the credit
+    by_its_row &= pl.col("amount_credited").fill_null(0) == 0
     by_its_row &= ~(pl.col("amount_paid").is_between(0, _AMOUNT, "none")).fill_null(False)
     last = pl.concat([debts["created_at"], debts["settled_at"], movements["at"]]).max()
     implied = implied_events(

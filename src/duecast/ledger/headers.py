@@ -1,7 +1,7 @@
 """Which of a file's headers is which column."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -49,6 +49,7 @@ _VERSION = {
 _TYPE = (_names(f"{_DEBT} trans entry", "type"), _names("type kind"))
 _LEDGER_SPELLINGS = {
     **_SPELLINGS,
+    "user_id": (*_SPELLINGS["user_id"], _names("name")),
     "transaction_id": (*_SPELLINGS["transaction_id"], _names("no number")),
     "settled_at": (*_SPELLINGS["settled_at"], _names("clearing lastpayment fullypaidon", _WHEN)),
     "amount": (*_SPELLINGS["amount"], _names("original", _AMOUNT), _names("debit debitamount")),
@@ -59,10 +60,20 @@ _LEDGER_SPELLINGS = {
     ),
     "amount_paid": (
         _names("paid repaid", _AMOUNT) | _names("amount total", "paid repaid received"),
+        _names("payment received", _AMOUNT) | _names("payments received"),
     ),
-    "status": (_names(_DEBT, "status"),),
+    "amount_credited": (_names("creditedamount credited credits creditsapplied"),),
+    "amount_written_off": (_names("writtenoff writeoff", _AMOUNT),),
+    "status": (_names(_DEBT, "status"), _names("state")),
     "payment_status": (_names("paymentstate paidstatus"),),
     "paid": (_names("ispaid fullypaid"),),
+    "void": (
+        _names("voided cancelled canceled deleted")
+        | _names("is", "void voided cancelled canceled deleted"),
+    ),
+    "written_off": (_names("iswrittenoff writeoff"),),
+    "side": (_names("dc drcr debitcredit debitcreditind debitcreditindicator"),),
+    "terms": (_names("paymentterms termdays termsdays netdays"),),
     "type": _TYPE,
     "applies_to": (
         _names("appliedto appliestodocno", "") | _names("appliesto appliedto", "invoice"),
@@ -84,6 +95,7 @@ _HINTS = {
     "credit_limit": "limit",
     "currency": "currenc|ccy",
 }
+_TELLING = "void|cancel|revers|writ|credited|paid|balance|outstand|remain|status|disput"
 
 
 @dataclass(frozen=True)
@@ -219,6 +231,11 @@ def refuse_lookalikes(absent: Sequence[str], unused: Mapping[str, bool], states:
                 f"name it with --column {name}=HEADER or{only_if} say there is none with "
                 f"--column {name}="
             )
+
+
+def telling_headers(unused: Iterable[str]) -> list[str]:
+    """Those that sound as if they bear on what is owed."""
+    return [header for header in unused if re.search(_TELLING, key_of(header))]
 
 
 def _listed(headers: Sequence[str]) -> str:

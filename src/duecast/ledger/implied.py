@@ -24,30 +24,28 @@ def implied_events(
     debts: pl.DataFrame, last: pl.Expr, report: Callable[[str], None], has_payments: bool
 ) -> pl.DataFrame:
     """`last` is the ledger's last time, which bounds any date that is guessed."""
-    stated = pl.col("amount_paid")
-    partly_credited = pl.when(
-        stated > 0, pl.col("balance").is_not_null() | (_STATE == "paid"), stated < _AMOUNT
-    )
-    paid = partly_credited.then(pl.min_horizontal(stated, _CLEARED)).otherwise(_CLEARED)
-    debts = debts.filter(
-        (_CLEARED > 0)
-        | _STATE.is_in(["written_off", "disputed"])
-        | pl.col("disputed_at").is_not_null()
-    )
+    stated, lost = pl.col("amount_paid"), pl.col("amount_written_off").abs()
+    is_rest_credited = pl.col("balance").is_not_null() | (_STATE == "paid")
+    by_stated = pl.when(is_rest_credited, stated > 0, stated < _AMOUNT).then(stated)
+    by_credited = _CLEARED - pl.col("amount_credited").abs()
+    paid = pl.max_horizontal(pl.min_horizontal(by_stated, by_credited, _CLEARED), 0)
+    is_lost = (_STATE == "written_off") | (lost > 0)
+    is_disputed = (_STATE == "disputed") | pl.col("disputed_at").is_not_null()
+    debts = debts.filter((_CLEARED > 0) | is_lost | is_disputed)
     due = pl.max_horizontal("due_at", "created_at")
     lost_at = pl.coalesce("written_off_at", pl.when(_CLEARED == 0).then(_SETTLED))
     cases = (
         (paid > 0, "payment", PAID_SUFFIX, paid, _SETTLED, _CREATED),
         (paid < _CLEARED, "credit_note", CREDITED_SUFFIX, _CLEARED - paid, _SETTLED, _CREATED),
         (
-            _STATE == "written_off",
+            is_lost,
             "write_off",
             LOST_SUFFIX,
-            None,
+            pl.when(lost > 0).then(lost),
             lost_at,
             due + timedelta(MAX_DELAY_DAYS),
         ),
-        ((_STATE == "disputed"), "dispute", DISPUTE_SUFFIX, None, pl.col("disputed_at"), due),
+        (is_disputed, "dispute", DISPUTE_SUFFIX, None, pl.col("disputed_at"), due),
     )
     rows = pl.concat(
         debts.filter(applies).select(

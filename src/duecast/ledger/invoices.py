@@ -9,7 +9,7 @@ from duecast.core.units import ONE_E4
 from duecast.errors import DuecastError
 from duecast.ledger.derived_ids import with_derived_ids
 from duecast.ledger.faults import name_rows
-from duecast.ledger.headers import refuse_lookalikes
+from duecast.ledger.headers import refuse_lookalikes, telling_headers
 from duecast.ledger.lines import join_lines
 from duecast.ledger.meanings import (
     UNKNOWN,
@@ -27,7 +27,18 @@ from duecast.ledger.vocabulary import key_of
 MOST_BALANCES_OVER = 0.2  # of rows. With more, the column is no debt's own balance
 _CREDIT_NOTE_ID = r"(?i)^(cn|cm|cr|cred|rinv|gs|av)[^a-z]|credit"
 _SAID_OF_A_DEBT = (
-    *("row", "stands", "state", "cleared", "balance", "amount_paid", "loan_id", "clearing_id"),
+    *(
+        "row",
+        "stands",
+        "state",
+        "cleared",
+        "balance",
+        "amount_paid",
+        "amount_credited",
+        "amount_written_off",
+        "loan_id",
+        "clearing_id",
+    ),
     *("voided_at", "written_off_at", "disputed_at", "revision", "recorded_at"),
 )
 _STATES = {"status", "payment_status", "paid", "balance", "amount_paid"}
@@ -46,11 +57,7 @@ class Invoices(NamedTuple):
 
 def read_invoices(sheet: Sheet) -> Invoices:
     sheet.table = sheet.table.with_columns(kind=kinds_of(sheet, "type"), state=states_of(sheet))
-    if "credit" in sheet.headers:
-        net = _AMOUNT.fill_null(0) - pl.col("credit").fill_null(0).abs()
-        sheet.table = sheet.table.with_columns(
-            amount=pl.when(pl.coalesce("amount", "credit").is_not_null()).then(net)
-        )
+    _settle_signs(sheet)
     _refuse_missed_columns(sheet)
     sheet.leave_out(sheet.where(_KIND == "ignore"), "documents that are no debt")
     is_void = _leave_out_void(sheet)
@@ -63,6 +70,8 @@ def read_invoices(sheet: Sheet) -> Invoices:
         {"user_id": always, "created_at": always, "amount": needs_amount()}
         | {"transaction_id": could_be_debt & has_ids}
     )
+    if "terms" in sheet.headers:
+        _due_by_terms(sheet)
     _settle_unknown_types(sheet)
     join_lines(sheet)
     is_zero = sheet.where((_AMOUNT == 0) & needs_amount())
@@ -87,15 +96,51 @@ def read_invoices(sheet: Sheet) -> Invoices:
     return Invoices(_with_limits(debts), movements_in(sheet), ids.join(debts, ids.columns, "anti"))
 
 
+def _settle_signs(sheet: Sheet) -> None:
+    """Credits may have a column of their own, or a mark beside the amount."""
+    if "credit" in sheet.headers:
+        net = _AMOUNT.fill_null(0) - pl.col("credit").fill_null(0).abs()
+        amount = pl.when(pl.coalesce("amount", "credit").is_not_null()).then(net)
+        sheet.table = sheet.table.with_columns(amount=amount)
+    if "side" in sheet.headers:
+        side = pl.col("side").str.to_lowercase()
+        is_credit = side.is_in(["c", "cr", "credit", "h"])
+        sheet.refuse(
+            "side",
+            ~is_credit & ~side.is_in(["d", "dr", "debit", "s"]),
+            "is neither debit nor credit",
+        )
+        sheet.table = sheet.table.with_columns(
+            amount=pl.when(is_credit).then(-_AMOUNT.abs()).otherwise(_AMOUNT)
+        )
+
+
+def _due_by_terms(sheet: Sheet) -> None:
+    terms = pl.col("terms").str.to_lowercase().str.replace("^(due )?(up)?on receipt$|^cod$", "0")
+    days = terms.str.extract(r"(?:^|net ?)(\d{1,4})(?: ?days?)?$").cast(pl.Int64)
+    sheet.refuse(
+        "terms", terms.is_not_null() & days.is_null(), "is not a number of days, as in Net 30"
+    )
+    zone = sheet.options.zone.key
+    local = pl.col("created_at").dt.convert_time_zone(zone).dt.offset_by(pl.format("{}d", days))
+    sheet.table = sheet.table.with_columns(due_at=local.dt.convert_time_zone("UTC"))
+
+
 def _refuse_missed_columns(sheet: Sheet) -> None:
     absent = {"due_at", "settled_at", "credit_limit", "currency"} - {
         *sheet.headers,
         *sheet.options.columns,
     }
+    absent -= {"due_at"} if "terms" in sheet.headers else set()
     has_payments = sheet.options.payments or sheet.where((_KIND == "payment") | (_AMOUNT < 0)).any()
     states = bool(has_payments or sheet.headers.keys() & _STATES)
     if absent and not sheet.system.name:
         refuse_lookalikes(sorted(absent), sheet.dated_columns(), states)
+    unread = [] if sheet.system.name else telling_headers(header for header, _ in sheet.unused)
+    if unread and not sheet.options.columns:
+        sheet.report(
+            f"not read, although they may bear on what is owed: {', '.join(map(repr, unread))}"
+        )
     if "settled_at" in absent and not states:
         sheet.report("there is no settled_at column, so every transaction counts as unpaid")
 
@@ -207,6 +252,9 @@ def _settle_cleared(sheet: Sheet) -> None:
         pl.when(_PAID.is_not_null()).then(by_paid).when(_BALANCE > 0).then(by_balance)
     )
     is_lost = (_STATE == "written_off") | pl.col("written_off_at").is_not_null()
+    lost, credited = (
+        pl.col(name).abs().fill_null(0) for name in ("amount_written_off", "amount_credited")
+    )
     is_lost &= _STATE.ne_missing("void")
     sheet.table = sheet.table.with_columns(
         state=pl.when(is_lost).then(pl.lit("written_off")).otherwise(_STATE)
@@ -219,6 +267,14 @@ def _settle_cleared(sheet: Sheet) -> None:
         .when(_STATE.is_in(["unpaid", "bounced", "partial"]) | _SETTLED.is_null()).then(_ZERO)
         .otherwise(_AMOUNT)
     )  # fmt: skip
+    if sheet.headers.keys() & {"amount_credited", "amount_written_off"}:
+        cleared = pl.col("cleared") + pl.when(_BALANCE.is_null()).then(credited).otherwise(_ZERO)
+        most = pl.when(_BALANCE.is_null()).then(_AMOUNT).otherwise("cleared") - lost
+        in_part = pl.max_horizontal(pl.min_horizontal(cleared, most), _ZERO)
+        is_told = (lost + credited > 0) & ~_STATE.is_in(["void", "written_off"]).fill_null(False)
+        sheet.table = sheet.table.with_columns(
+            cleared=pl.when(is_told).then(in_part).otherwise("cleared")
+        )
     ask_about_statuses(sheet, ~_IS_DEBT | (pl.col("cleared") < _AMOUNT) | _SETTLED.is_null())
     owes = _BALANCE > LARGEST_RESIDUE_E4 // ONE_E4
     sheet.refuse(

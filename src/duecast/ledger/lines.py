@@ -14,10 +14,8 @@ _LINE_AMOUNT = "(item|line|unit).*(amount|total|price)|price"
 _ID, _AMOUNT = pl.col("transaction_id"), pl.col("amount")
 _DOCUMENT = ("user_id", "transaction_id", "kind", "revision", "is_live")
 _SHARED = ("created_at", "due_at", "settled_at", "currency", "state")  # by an invoice's lines
-_ADVICE = (
-    "is also in a row with other values: if such rows are the lines or instalments of one "
-    "invoice, give --repeated-ids add"
-)
+_SHARED_ID = "is also in a row with other values"
+_ADVICE = f"{_SHARED_ID}: if they are one invoice's lines or instalments, give --repeated-ids add"
 
 
 def leave_out_repeats(sheet: Sheet, id_column: str, with_unused: bool = False) -> None:
@@ -32,7 +30,7 @@ def leave_out_repeats(sheet: Sheet, id_column: str, with_unused: bool = False) -
 def refuse_shared_ids(sheet: Sheet) -> None:
     """For files in which each row is a transaction."""
     is_shared = (pl.len().over("transaction_id", sheet.faults.spent) > 1) & _ID.is_not_null()
-    sheet.refuse("transaction_id", is_shared, "is also in a row with other values")
+    sheet.refuse("transaction_id", is_shared, _SHARED_ID)
 
 
 def join_lines(sheet: Sheet) -> None:
@@ -45,9 +43,11 @@ def join_lines(sheet: Sheet) -> None:
     how = sheet.options.repeated_ids or sheet.system.repeated_ids
     leave_out_repeats(sheet, "transaction_id", with_unused=has_lines or how == "add")
     is_invalid = pl.lit(sheet.faults.invalid)
-    # A negative row of another day, with an invoice's id, is money for that invoice.
+    # A negative row with an invoice's id is money for that invoice, unless it can be a line of it.
     first_day = pl.col("created_at").filter(_AMOUNT > 0).min().over("user_id", "transaction_id")
-    is_money = (_AMOUNT < 0) & pl.col("created_at").ne_missing(first_day)
+    is_money = (_AMOUNT < 0) & (
+        pl.col("created_at").ne_missing(first_day) | (not (has_lines or how))
+    )
     is_debt = (pl.col("kind") == "invoice").fill_null(~is_money.fill_null(False))
     in_play = pl.lit(~sheet.faults.spent) | is_invalid
     has_own_lines = is_debt | (pl.col("kind") == "credit_note")
@@ -58,13 +58,18 @@ def join_lines(sheet: Sheet) -> None:
         _number_instalments(sheet)
 
     is_line = (pl.len().over(_DOCUMENT) > 1) & pl.col("is_live")
-    differs = pl.any_horizontal(pl.col(_SHARED).n_unique().over(_DOCUMENT) > 1)
+
+    def differs_in(*columns: str) -> pl.Expr:
+        return pl.any_horizontal(pl.col(columns).n_unique().over(_DOCUMENT) > 1)
+
     sheet.refuse(
         "transaction_id", is_line & is_invalid.any().over(_DOCUMENT), "is also in an invalid row"
     )
-    sheet.refuse(
-        "transaction_id", is_line & differs, _ADVICE if how is None else _ADVICE.partition(":")[0]
-    )
+    if how is None:
+        sheet.refuse(
+            "transaction_id", is_line & differs_in("due_at") & ~differs_in("created_at"), _ADVICE
+        )
+    sheet.refuse("transaction_id", is_line & differs_in(*_SHARED), _SHARED_ID)
     varies = is_line & (_AMOUNT.n_unique().over(_DOCUMENT) > 1)
     how = how or _how_lines_count(sheet, has_lines, sheet.where(varies).any())
     if how != "add":
@@ -77,7 +82,8 @@ def join_lines(sheet: Sheet) -> None:
         is_joined = pl.lit(sheet.where(is_line))
         sheet.table = sheet.table.with_columns(
             pl.when(is_joined).then(_total(name)).otherwise(name).alias(name)
-            for name in ("amount", "balance", "amount_paid")
+            for name in sheet.headers.keys()
+            & {"amount", "balance", "amount_paid", "amount_credited"}
         )
     if later_lines.any():
         sheet.faults.spent |= later_lines

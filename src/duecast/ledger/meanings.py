@@ -1,5 +1,6 @@
 """What a row's document type and status mean, and the questions to ask where that is not known."""
 
+import re
 from collections.abc import Mapping
 
 import polars as pl
@@ -12,6 +13,7 @@ from duecast.ledger.vocabulary import VOCABULARY, key_of, meanings_of
 
 UNKNOWN = "?"
 MOST_QUESTIONS = 10
+_DAYS = re.compile(r"(?i)( in| by)? \(?[\d-]+\+? days?\)?$")  # as in "Overdue 32 days"
 # Of a row's statuses, the first of these that any has.
 _TELLING = (
     "void",
@@ -41,6 +43,8 @@ def states_of(sheet: Sheet) -> pl.Expr:
     ]
     if "paid" in sheet.headers:
         said.append(pl.when("paid").then(pl.lit("paid")).when(~pl.col("paid")).then(pl.lit("open")))
+    flags = sheet.headers.keys() & {"void", "written_off"}
+    said += [pl.when(flag).then(pl.lit(flag)) for flag in flags]
     if len(said) <= 1:
         return said[0] if said else pl.lit(None, pl.String)
     return pl.coalesce(
@@ -70,7 +74,12 @@ def ask_about_statuses(sheet: Sheet, matters: pl.Expr) -> None:
 def _meanings(words: pl.Series, known: Mapping[str, str], given: Mapping[str, str]) -> pl.Series:
     known = {**known, **{key_of(word): meaning for word, meaning in given.items()}}
     distinct = words.drop_nulls().unique().to_list()
-    meanings = [known.get(key_of(word), UNKNOWN) if key_of(word) else None for word in distinct]
+    meanings = [
+        known.get(key_of(word)) or known.get(key_of(_DAYS.sub("", word)), UNKNOWN)
+        if key_of(word)
+        else None
+        for word in distinct
+    ]
     return words.replace_strict(distinct, meanings, default=None, return_dtype=pl.String)
 
 

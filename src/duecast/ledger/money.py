@@ -13,7 +13,7 @@ _SIGN = r"[A-Z]{3}|[A-Z]{0,3}\p{Sc}|kr\.?|Rs\.?|Fr\.?|Rp|RM|R|zł|Kč|Ft|元|円
 _PARTS = (
     rf"^(?<minus>[-(])?\+? ?(?<before>{_SIGN})? ?(?<inner>[-(])?"
     r"(?<number>[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][+-]?[0-9]+)?)"
-    rf"\)? ?(?<after>{_SIGN})?\)?(?<trailing>-)?$"
+    rf"\)? ?(?<after>{_SIGN})?\)?(?:(?<trailing>-|CR|Cr)|DR|Dr)?$"
 )
 _SIGN_CODES = {
     **{"€": "EUR", "£": "GBP", "₹": "INR", "₦": "NGN", "₩": "KRW", "₺": "TRY", "₽": "RUB"},

@@ -52,7 +52,6 @@ def read_repayments(sheet: Sheet, debts: pl.DataFrame) -> pl.DataFrame:
     sheet.leave_out(sheet.where(_KIND == "ignore"), "documents that are no payment")
     sheet.leave_out(sheet.where(_KIND == "invoice"), "invoices, which are read from the ledger")
     is_void = pl.col("state").is_in(["void", "bounced", "unpaid"])
-    sheet.table = sheet.table.with_columns(void=is_void.fill_null(False))
     sheet.leave_out(
         sheet.where(is_void & pl.col("revision").is_null()), "void and bounced payments"
     )
@@ -74,8 +73,7 @@ def check_movements(sheet: Sheet, columns: Mapping[str, pl.Expr]) -> None:
     if not sheet.where(_IS_MOVEMENT).any():
         return
     table = sheet.table.with_columns(**columns, row=sheet.rows, is_live=sheet.where(_IS_MOVEMENT))
-    if "void" not in table:
-        table = table.with_columns(void=pl.col("state").eq_missing("void"))
+    table = table.with_columns(void=pl.col("state").is_in(["void", "bounced"]).fill_null(False))
     # Systems differ in the sign of a payment. One with the rarer sign is money going back.
     sign = _AMOUNT.sign().cast(pl.Int64)
     votes = (sign * pl.col("is_live")).sum().over("kind")

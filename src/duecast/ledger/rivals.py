@@ -6,9 +6,15 @@ from duecast.ledger.cells import parse_labels, tidy
 from duecast.ledger.dates import holds_dates
 from duecast.ledger.files import Grid
 from duecast.ledger.headers import USER_NOUNS, Layout, either_could_be
-from duecast.ledger.vocabulary import header_key
+from duecast.ledger.vocabulary import VOCABULARY, header_key, key_of, meanings_of
 
 SPELLINGS_OF_A_NAME = 1.25  # names outnumber their ids by up to this, as people retype them
+# What such a header is, if it has dates under it, or anything else but yes and no.
+_FLAGS = {
+    "paid": ("settled_at", "amount_paid"),
+    "void": ("voided_at", None),
+    "written_off": ("written_off_at", "amount_written_off"),
+}
 
 
 def settle_rivals(grid: Grid, layout: Layout, found: dict[str, int], settled: set[str]) -> None:
@@ -28,12 +34,18 @@ def settle_rivals(grid: Grid, layout: Layout, found: dict[str, int], settled: se
             raise either_could_be(
                 "created_at", [grid.headers[i] for i in (found["created_at"], rival)]
             )
-    if "paid" in found and "paid" not in settled:
-        cells = tidy(grid.columns[found["paid"]])
+    for flag, (if_dates, otherwise) in _FLAGS.items():
+        cells = tidy(grid.columns[found[flag]]) if flag in found.keys() - settled else pl.Series()
         if parse_labels(cells).count() < cells.count():  # it is no yes or no
-            place, name = found.pop("paid"), "settled_at" if holds_dates(cells) else "amount_paid"
-            if name not in settled:
+            place, name = found.pop(flag), if_dates if holds_dates(cells) else otherwise
+            if name and name not in settled:
                 found.setdefault(name, place)
+    if "status" in found.keys() - settled and header_key(grid.headers[found["status"]]) == "state":
+        words = tidy(grid.columns[found["status"]]).drop_nulls().cast(pl.String).unique()
+        if meanings_of(VOCABULARY.statuses).keys().isdisjoint(map(key_of, words)):
+            del found["status"]  # it is part of an address
+    if "terms" not in settled and "due_at" in {*found, *settled}:
+        found.pop("terms", None)
     is_debit = "amount" in found and header_key(grid.headers[found["amount"]]).startswith("debit")
     if not is_debit and "credit" not in settled:
         found.pop("credit", None)
@@ -45,7 +57,7 @@ def _customer(grid: Grid, first: int, rival: int) -> int:
     pairs = pairs.drop_nulls().unique()
     firsts, rivals = pairs["first"].n_unique(), pairs["rival"].n_unique()
     key, rival_key = header_key(grid.headers[first]), header_key(grid.headers[rival])
-    if rival_key.startswith(("account", "contact")):
+    if rival_key.startswith(("account", "contact", "name")):
         return first
     if key.startswith("account") and rivals and firsts <= max(rivals // 2, 1):
         return rival  # the first is an account of the general ledger

@@ -17,12 +17,20 @@ from duecast.ledger.headers import LABELLED_PAYMENTS, Layout
 from duecast.ledger.money import parse_currency, parse_money
 from duecast.ledger.options import LedgerOptions
 from duecast.ledger.rivals import settle_rivals
-from duecast.ledger.subtotals import SECTION, bare_totals, labelled_totals, sections_of
+from duecast.ledger.subtotals import SECTION, bare_totals, labelled_totals, ruled_lines, sections_of
 from duecast.ledger.table import MONEY, TIME
 
 _SURPLUS = "the cell"  # the first one that a row has past the last header
-_MONEY = ("amount", "credit_limit", "balance", "amount_paid", "credit")
-_LABELS = ("is_fraud", "paid")
+_MONEY = (
+    "amount",
+    "credit_limit",
+    "balance",
+    "amount_paid",
+    "amount_credited",
+    "amount_written_off",
+    "credit",
+)
+_LABELS = ("is_fraud", "paid", "void", "written_off")
 _UNREADABLE = {
     TIME: "is not a date",
     MONEY: "is not an amount",
@@ -164,7 +172,7 @@ class Sheet:
         is_total = labelled_totals(cells, self.dated_by, labels) & (filled > 0)
         if is_total.any():
             self._note_left_out("the totals", self.rows.filter(is_total))
-        wanted = (filled > 0) & ~is_total & ~is_heading
+        wanted = (filled > 0) & ~is_total & ~is_heading & ~ruled_lines(own, filled)
         if is_total.any():
             is_footer = wanted & (filled == 1) & (self.rows > self.rows.filter(is_total)[-1])
             if is_footer.any():

@@ -57,3 +57,11 @@ def bare_totals(table: pl.DataFrame, is_bare: pl.Series) -> pl.Series:
     above = pl.col("own").sum().over("block")
     is_sum = (amount == above) | (amount == pl.col("own").sum())
     return rows.select((bare & is_sum).fill_null(False)).to_series()
+
+
+def ruled_lines(cells: pl.DataFrame, filled: pl.Series) -> pl.Series:
+    """Rows whose only cell is a line of dashes or the like."""
+    if not (filled == 1).any():
+        return filled == 1
+    only = pl.coalesce(pl.all().cast(pl.String)).str.contains(r"^[-=_*~`]{3,}[a-z]*$")
+    return cells.select(only.fill_null(False) & (filled == 1)).to_series()
