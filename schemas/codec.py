@@ -32,6 +32,7 @@ from duecast.schemas import (
     schema_of,
 )
 from duecast.schemas.avro import OwnSchemaReader
+from duecast.schemas.lookalikes import refuse_lookalikes
 from duecast.schemas.records import (
     AmendmentFields,
     FraudReportFields,
@@ -51,6 +52,7 @@ _INPUT_TYPES: dict[str, tuple[type, type[Input]]] = {
     AMENDMENTS: (AmendmentFields, AccountAmended),
     FRAUD_REPORTS: (FraudReportFields, FraudReported),
 }
+_from_json = msgspec.json.Decoder(float_hook=str).decode
 _to_json = msgspec.json.Encoder().encode
 
 
@@ -100,7 +102,9 @@ class Codec:
             event: Input = _read_avro(topic, value, reader.read)
             event.check()
         else:
-            event = self.decode(topic, value, _INPUT_TYPES[topic][0]).to_event()
+            fields = self.decode(topic, value, _INPUT_TYPES[topic][0])
+            refuse_lookalikes(topic, self._as_written(topic, value))
+            event = fields.to_event()
         return event
 
     def decode(self, topic: str, value: bytes, into: Any = None) -> Any:
@@ -118,6 +122,17 @@ class Codec:
         except msgspec.ValidationError as error:
             raise InvalidEventError(str(error)) from None
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise InvalidEventError(f"the record is neither Avro nor JSON: {error}") from None
+
+    def _as_written(self, topic: str, value: bytes) -> Any:
+        """With the fields that our schema lacks."""
+        if writer := self._writers.get(self._header_of(value)):
+            return _read_avro(
+                topic, value, partial(fastavro.schemaless_reader, writer_schema=writer)
+            )
+        try:
+            return _from_json(value)
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             raise InvalidEventError(f"the record is neither Avro nor JSON: {error}") from None
 
     def _header_of(self, value: bytes) -> bytes:
@@ -150,7 +165,9 @@ class Codec:
             )
         if self._registry is None:
             raise InvalidEventError("the record names a registry, and none is configured")
-        schema = self._registry.schema(int.from_bytes(header[1:]))
+        if (schema_id := int.from_bytes(header[1:], signed=True)) < 0:
+            raise InvalidEventError(f"no registry has a schema {schema_id}")
+        schema = self._registry.schema(schema_id)
         try:
             self._learn(header, schema)
         except Exception as error:

@@ -17,7 +17,8 @@ from duecast.streams import metrics
 from duecast.streams.publisher import KafkaPublisher
 from duecast.streams.reader import read_topic
 
-KEPT_BYTES = 256 * 1024  # so that a dead letter always fits in a Kafka record
+# So that a dead letter always fits in a Kafka record. The key of any valid user fits too.
+KEPT_BYTES, KEPT_KEY_BYTES, KEPT_CHARACTERS = 256 * 1024, 1024, 1000
 FLOOD_WINDOW_RECORDS = 10_000
 
 
@@ -49,10 +50,10 @@ class DeadLetterQueue:
             topic,
             partition,
             offset,
-            key and key[:KEPT_BYTES],
+            key and key[:KEPT_KEY_BYTES],
             value and value[:KEPT_BYTES],
-            max(len(key or b""), len(value or b"")) > KEPT_BYTES,
-            reason,
+            len(key or b"") > KEPT_KEY_BYTES or len(value or b"") > KEPT_BYTES,
+            reason[:KEPT_CHARACTERS],
             datetime.now(UTC),
         )
         [encoded] = self._codec.encode(DEAD_LETTERS, [letter])

@@ -21,7 +21,7 @@ from faust.app.base import BootStrategy
 from duecast.config import Settings
 from duecast.engine.decide import Predicted
 from duecast.engine.steps import Applied
-from duecast.errors import UnavailableError
+from duecast.errors import DuecastError, UnavailableError
 from duecast.streams import metrics
 from duecast.streams.probes import serving_probes
 from duecast.streams.servers import connect
@@ -104,6 +104,8 @@ class Worker:
                         await asyncio.wait_for(self._stopping.wait(), RETRY_SECONDS)
         finally:
             await self._app.stop()
+        if self._drain:
+            raise DuecastError("stopped before all input was read: run it again to go on")
 
     async def _run_session(self) -> None:
         with (
@@ -134,6 +136,7 @@ class Worker:
                 await self._run(session, session.bring_clocks_level())
                 if session.finish():
                     log.info("drained")
+                    self._drain = False
                     self._stopping.set()
                     return False
             return True

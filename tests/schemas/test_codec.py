@@ -136,6 +136,8 @@ def test_an_unknown_schema_is_invalid_but_a_registry_outage_is_not(registry):
     with pytest.raises(InvalidEventError, match="no schema 7"):
         codec.decode_event(TRANSACTIONS, b"\0\0\0\0\x07abc")
     registry.down = True
+    with pytest.raises(InvalidEventError, match="no registry has a schema"):
+        codec.decode_event(TRANSACTIONS, b"\0\x80\0\0\0abc")
     with pytest.raises(UnavailableError):
         codec.decode_event(TRANSACTIONS, b"\0\0\0\0\x08abc")
 
@@ -257,3 +259,64 @@ def test_json_may_name_no_debt(debt):
     assert CODEC.decode_event(REPAYMENTS, f'{text}, "amount": 5}}'.encode()) == pay(1, 5, "p")
     with pytest.raises(InvalidEventError, match="needs a transaction_id, an amount or both"):
         CODEC.decode_event(REPAYMENTS, f"{text}}}".encode())
+
+
+WRITTEN = {
+    TRANSACTIONS: {
+        "transaction_id": "t",
+        "created_at": "2024-01-01T00:00:00Z",
+        "amount": 5,
+        "currency": "EUR",
+    },
+    REPAYMENTS: {"repayment_id": "r", "settled_at": "2024-01-01T00:00:00Z"},
+}
+
+
+def decode_json(topic, extra):
+    return CODEC.decode_event(
+        topic, json.dumps({"user_id": "u", **WRITTEN[topic], **extra}).encode()
+    )
+
+
+@pytest.mark.parametrize(
+    ("topic", "extra", "field"),
+    [
+        (REPAYMENTS, {"transaction_id": "t", "amount_paid": 5}, "amount"),
+        (REPAYMENTS, {"transaction_id": "t", "type": "Write-Off"}, "kind or void"),
+        (REPAYMENTS, {"transaction_id": "t", "status": "failed"}, "kind or void"),
+        (REPAYMENTS, {"amount": 5, "invoiceId": "t"}, "transaction_id"),
+        (TRANSACTIONS, {"due_date": "2024-02-01"}, "due_at"),
+        (TRANSACTIONS, {"dueAt": "2024-02-01", "due_at": None}, "due_at"),
+        (TRANSACTIONS, {"Revision": 2}, "revision"),
+        (TRANSACTIONS, {"__deleted": "true"}, "void"),
+        (TRANSACTIONS, {"__op": "d"}, "void"),
+        (TRANSACTIONS, {"type": "credit_note"}, "void"),
+    ],
+)
+def test_an_extra_field_that_changes_the_meaning_is_refused(topic, extra, field):
+    with pytest.raises(InvalidEventError, match=f"is not read, .* say it with {field}$"):
+        decode_json(topic, extra)
+
+
+@pytest.mark.parametrize(
+    ("topic", "extra"),
+    [
+        (REPAYMENTS, {"amount": 5, "amount_cents": 500, "type": "card", "status": "ok"}),
+        (REPAYMENTS, {"amount": 5, "kind": "write_off", "type": "write_off", "invoice": None}),
+        (TRANSACTIONS, {"__deleted": False, "__op": "c", "note": "void", "version": 3}),
+        (TRANSACTIONS, {"due_at": "2024-02-01T00:00:00Z", "terms": 31}),
+    ],
+)
+def test_a_harmless_extra_field_is_welcome(topic, extra):
+    assert decode_json(topic, extra).amount_e4 == 50_000
+
+
+def test_an_avro_field_that_changes_the_meaning_is_refused_too(tmp_path):
+    ours = schema_of(TRANSACTIONS)
+    schema = {**ours, "fields": [*ours["fields"], {"name": "is_deleted", "type": "boolean"}]}
+    (tmp_path / "theirs.avsc").write_text(json.dumps(schema))
+    body = written_with(schema, {**asdict(record_of(DRAWN)), "is_deleted": True})
+    with pytest.raises(InvalidEventError, match="'is_deleted' is not read"):
+        Codec(Settings(writer_schemas=tmp_path)).decode_event(
+            TRANSACTIONS, single_object_header(schema) + body
+        )

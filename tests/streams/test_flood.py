@@ -20,3 +20,11 @@ def test_a_flood_is_judged_by_its_share_however_large_the_batch():
     refuse_every(11)
     with pytest.raises(DuecastError, match="1,001 of the last 10,000"):
         refuse_every(9)
+
+
+def test_a_dead_letter_of_the_largest_record_is_far_smaller():
+    publisher, huge = Mock(), bytes(500_000)
+    queue = DeadLetterQueue(Settings(), Codec(Settings()), publisher)
+    queue.refuse(Message(topic="t", partition=0, offset=0, key=huge, value=huge), "\0" * 60_000)
+    [(key, value)] = publisher.send.call_args.args[1]
+    assert len(key) + len(value) < 400_000

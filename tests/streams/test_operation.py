@@ -37,6 +37,14 @@ def test_the_wall_clock_warns_of_the_silent_but_not_of_those_whose_repayment_lag
     assert [(w["user_id"], w["condition"]) for w in warnings] == [("silent", "past_due_5")]
 
 
+def test_a_drain_that_is_stopped_early_fails(deployment):
+    deployment.publish(draw(f"t{n}", 0, user=str(n % 50)) for n in range(3000))
+    worker = deployment.start_worker("--drain", batch_records=1)
+    wait_for(lambda: get(worker, "/ready")[0] == 200)
+    worker.terminate()
+    assert worker.wait(30) == 1
+
+
 def test_a_worker_leaves_nothing_in_its_working_directory(deployment, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     deployment.drain()
