@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import closing
+from itertools import chain
 from operator import attrgetter, itemgetter
 
 from duecast.core.calendar import Calendar, date_of
@@ -46,7 +47,9 @@ def compare(deployment, sent, model):
             expected = Expected(events, settings.zone, date_of(last_day))
             account = checks.check_events(store, user_id, calendar, events, expected)
             profile = load_account(right_store, user_id, calendar).profile
-            assert account.profile == profile, f"user {user_id}'s account differs"
+            assert _as_sent(account.profile) == _as_sent(profile), (
+                f"user {user_id}'s account differs"
+            )
 
             checks.check_update_ids(user_id, updates[user_id], events, settings.zone)
             ids = {update["id"] for update in updates[user_id]}
@@ -66,6 +69,15 @@ def compare(deployment, sent, model):
         "outputs": len(set(outputs)),
         "repeated outputs": len(outputs) - len(set(outputs)),
     }
+
+
+def _as_sent(profile):
+    """When a backdated event became known depends on the order of arrival."""
+    for debt in (*profile.debts.values(), *(profile.forgiven or {}).values()):
+        debt.transaction.recorded_at_us = None
+    for event in chain.from_iterable((profile.waiting or {}).values()):
+        event.recorded_at_us = None
+    return profile
 
 
 class _Updates:

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import closing
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 
 import msgspec
@@ -38,9 +38,13 @@ def check_upgrade(upgraded, stack, folder):
         assert load_account(store, "long", UTC_CALENDAR).record.chunk_ids
         for export in json.loads((folder / "exports.json").read_text()):
             ours = export_user(store, export["user_id"], UTC_CALENDAR)
-            assert _holds(
-                json.loads(msgspec.json.encode(ours)), export | {"sequence": ours.get("sequence")}
-            )
+            changed = ["sequence"]
+            if load_account(store, export["user_id"], UTC_CALENDAR).profile.allocated_us:
+                changed += ["status", "days_past_due", "open_amounts"]  # 0.1.0 dropped an excess
+            export["transactions"].sort(key=itemgetter("transaction_id"))
+            ours["transactions"].sort(key=attrgetter("transaction_id"))
+            kept = {name: value for name, value in export.items() if name not in changed}
+            assert _holds(json.loads(msgspec.json.encode(ours)), kept), export["user_id"]
 
     upgraded.run("repartition", upgraded.settings.partitions)  # so that silent users are scored
     for events in (rest, first):  # the first half again, as duplicates

@@ -41,7 +41,7 @@ export async function userPage(get, user_id) {
   const clock = user.clock === "today" ? "today" : "the book's own clock";
   const owed = Object.entries({ [user.currency]: user.open_amount, ...user.other_open_amounts });
   const credits = Object.entries({ [user.currency]: user.credit_balance, ...user.other_credit_balances });
-  const money = (label, [code, amount]) => [code === "XXX" ? label : `${label}, ${code}`, number(amount, 2)];
+  const balance = (label, [code, amount]) => [code === "XXX" ? label : `${label}, ${code}`, number(amount, 2)];
   const scores = [...history.scores.filter(([day]) => day < user.as_of), [user.as_of, user.score]];
   const note = `As of ${user.as_of} (${clock}), by model ${user.model_version}.`;
   return [
@@ -50,8 +50,8 @@ export async function userPage(get, user_id) {
       ["Score", user.score],
       ["Chance of delinquency", percent(user.p_delinquent, 1)],
       ["Status", user.status, user.status],
-      ...owed.map((each) => money("Open", each)),
-      ...credits.filter(([, amount]) => Number(amount)).map((each) => money("Credit balance", each)),
+      ...owed.map((each) => balance("Open", each)),
+      ...credits.filter(([, amount]) => Number(amount)).map((each) => balance("Credit balance", each)),
       ["Days past due", user.days_past_due],
       ["Next one over 30 days late", percent(user.p_late_30, 1)],
     ]),
