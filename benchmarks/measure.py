@@ -23,6 +23,7 @@ from duecast.streams.kafka import Topics
 
 WARM_UP_SECONDS, LATENCY_SECONDS = 15, 20  # Kafka's JVM compiles its light-load paths meanwhile
 SETTLING_SECONDS = 5
+CLOCK = b'"cause":"clock"'
 LONGEST_DRAIN_SECONDS = 3600
 
 
@@ -153,7 +154,7 @@ def latency(
             while due and due[0][0] <= now:
                 producer.produce(*due.popleft()[1:])
             messages = reader.consume(10_000, 0.001)
-            received += [(time.time(), message.value()) for message in messages]
+            received += [(time.time(), m.value()) for m in messages if CLOCK not in m.value()]
             producer.poll(0)
     if len(received) < count:
         raise SystemExit(f"{trial.system} scored {len(received):,} of {count:,} live events")

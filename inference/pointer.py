@@ -6,8 +6,7 @@ from typing import Any, Protocol
 import msgspec
 
 from duecast.errors import DuecastError
-from duecast.models.folder import FORMAT
-from duecast.models.kind import ModelInfo, ModelKind
+from duecast.models.kind import ModelKind
 
 POINTER_FORMAT = 1
 REREAD_SECONDS = 1.0
@@ -48,20 +47,6 @@ def pointer_from(text: str) -> Pointer:
 def read_pointer(store: Facts, kind: ModelKind[Any]) -> Pointer | None:
     text = store.fact(kind.pointer_fact)
     return pointer_from(text) if text else None
-
-
-def promoted_info[Info: ModelInfo](
-    store: Facts, kind: ModelKind[Info], version: str
-) -> Info | None:
-    """Promoting a folder stores its config.json, under the model's name in Triton."""
-    if not (text := store.fact(kind.triton_name(version))):
-        return None
-    info = msgspec.json.decode(text, type=kind.info_type)
-    if info.format > FORMAT or info.layout != kind.layout:
-        raise DuecastError(
-            f"{kind.name} model {version} takes other inputs than this duecast gives"
-        )
-    return info
 
 
 class CachedPointer:

@@ -11,7 +11,8 @@ from duecast.core.forecasts import Forecast
 from duecast.core.tokenizer import DelayRow
 from duecast.engine.estimates import forecast_of, predict_delays
 from duecast.errors import UnavailableError
-from duecast.inference.pointer import CachedPointer, Facts, Pointer
+from duecast.inference.following import Follower
+from duecast.inference.pointer import CachedPointer, Facts
 from duecast.inference.triton import TritonClient, TritonPredictor
 from duecast.models.delay.info import DELAY
 from duecast.models.kind import Floats, Inputs
@@ -33,10 +34,16 @@ class PromotedModel:
         self._client = TritonClient(settings)
         impatient = settings.model_copy(update={"timeout_seconds": SHADOW_TIMEOUT_SECONDS})
         self._shadow_client = TritonClient(impatient)
+        self._follower, self._shadows = (
+            Follower(self._client, DELAY),
+            Follower(self._shadow_client, DELAY),
+        )
+        self._shadow: TritonPredictor | None = None
         self._shadow_rests_until: dict[str, float] = {}
         self._thread = threading.local()
         try:
-            self._follow(self._pointers.current())
+            self._pointer = self._pointers.current()
+            self._use(self._follower.wait_for(self._pointer.serving if self._pointer else None))
         except BaseException:
             self.close()
             raise
@@ -55,14 +62,19 @@ class PromotedModel:
         return getattr(self._thread, "model", self._serving)
 
     def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
-        if (pointer := self._pointers.current()) != self._pointer:
-            self._follow(pointer)
+        pointer = self._pointer = self._pointers.current()
+        is_new = pointer and pointer.serving != self._serving.model_version
+        if pointer and is_new and (promoted := self._follower.if_ready(pointer.serving)):
+            self._use(promoted)
         model = self._serving
         try:
             delays = model.predict(batches)
         except UnavailableError:
             # It may have been replaced and unloaded since the pointer was read.
-            self._follow(self._pointers.reread())
+            pointer = self._pointer = self._pointers.reread()
+            if pointer and pointer.serving == model.model_version:
+                raise
+            self._use(self._follower.wait_for(pointer.serving if pointer else None))
             if self._serving.model_version == model.model_version:
                 raise
             model = self._serving
@@ -83,9 +95,12 @@ class PromotedModel:
         if not (rows and (version := self.shadow_version)):
             return []
         try:
-            delays = predict_delays(TritonPredictor(self._shadow_client, version), rows).drawn
+            if not (self._shadow and self._shadow.model_version == version):
+                self._shadow = self._shadows.if_ready(version)
+            delays = predict_delays(self._shadow, rows).drawn if self._shadow else []
             return [forecast_of(each, version) for each in delays]
         except Exception as error:  # whatever is wrong with a model on trial, scoring goes on
+            self._shadow = None
             self._shadow_rests_until = {version: time.monotonic() + SHADOW_REST_SECONDS}
             log.warning("the shadow model failed", model_version=version, reason=str(error))
             return []
@@ -94,8 +109,7 @@ class PromotedModel:
         self._client.close()
         self._shadow_client.close()
 
-    def _follow(self, pointer: Pointer | None) -> None:
-        model = TritonPredictor(self._client, pointer.serving if pointer else None)
+    def _use(self, model: TritonPredictor) -> None:
         if model.scorecard is prior_scorecard():
             log.warning("the model has no scorecard: scores use the prior until it is retrained")
-        self._serving, self._pointer = model, pointer
+        self._serving = model

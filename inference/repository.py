@@ -2,13 +2,16 @@
 
 import shutil
 import tempfile
+from base64 import b64encode
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
+import msgspec
+
 from duecast.models.delay.info import DELAY
 from duecast.models.folder import CONFIG_FILE, SCRIPT_FILE, read_info
-from duecast.models.kind import LAYOUT_PARAMETER, SCORECARD_PARAMETER
+from duecast.models.kind import INFO_PARAMETER, LAYOUT_PARAMETER, SCORECARD_PARAMETER
 from duecast.models.kinds import kind_of
 
 Backend = Literal["python", "libtorch", "libtorch-fp16"]
@@ -42,6 +45,8 @@ def _lay_out(model: Path, folder: Path, backend: Backend) -> None:
     parameters = {LAYOUT_PARAMETER: kind.layout_digest}
     if kind is DELAY and (scorecard := read_info(model, DELAY).scorecard):
         parameters[SCORECARD_PARAMETER] = scorecard.to_text()
+    if kind is not DELAY:
+        parameters[INFO_PARAMETER] = b64encode(msgspec.json.encode(read_info(model, kind))).decode()
     for key, value in parameters.items():
         config += f'parameters {{ key: "{key}", value: {{ string_value: "{value}" }} }}\n'
     (folder / "config.pbtxt").write_text(config)

@@ -1,5 +1,6 @@
 """The predictor that calls Triton over gRPC. Loads no torch."""
 
+from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -7,14 +8,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import tritonclient.grpc as triton
 from numpy.typing import NDArray
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from duecast.config import Settings, revealed
 from duecast.errors import DuecastError, UnavailableError
+from duecast.inference.pointer import Facts
 from duecast.models.delay.info import DELAY
-from duecast.models.kind import SCORECARD_PARAMETER, Floats, Inputs, ModelKind
+from duecast.models.folder import FORMAT
+from duecast.models.kind import (
+    INFO_PARAMETER,
+    LAYOUT_PARAMETER,
+    SCORECARD_PARAMETER,
+    Floats,
+    Inputs,
+    ModelInfo,
+    ModelKind,
+)
 from duecast.models.score.scorecard import Scorecard, prior_scorecard
 
 
@@ -110,18 +122,32 @@ class TritonPredictor:
             )
         self._client, self._kind = client, kind
         self.model_version = model_version or served.pop()
+        self._parameters = client.parameters(name := kind.triton_name(self.model_version))
+        if self._parameters.get(LAYOUT_PARAMETER, kind.layout_digest) != kind.layout_digest:
+            raise DuecastError(f"{name} takes other inputs than this version of duecast gives")
 
     @cached_property
     def scorecard(self) -> Scorecard:
-        text = self._client.parameters(DELAY.triton_name(self.model_version)).get(
-            SCORECARD_PARAMETER
-        )
+        text = self._parameters.get(SCORECARD_PARAMETER)
         return Scorecard.from_text(text) if text else prior_scorecard()
 
     def predict(self, batches: Sequence[Inputs]) -> list[Floats]:
         kind = self._kind
         requests = [dict(zip(kind.input_names, batch, strict=True)) for batch in batches]
         return self._client.infer(kind.triton_name(self.model_version), requests, kind.output_name)
+
+
+def served_info[Info: ModelInfo](
+    store: Facts, client: TritonClient, kind: ModelKind[Info], version: str
+) -> Info:
+    """Its config.json: from Triton or, if 0.1.0 put it there, as its promotion stored it."""
+    packed = client.parameters(name := kind.triton_name(version)).get(INFO_PARAMETER)
+    if not (text := b64decode(packed) if packed else store.fact(name)):
+        raise DuecastError(f"workers need the config.json of {name}: promote its folder")
+    info = msgspec.json.decode(text, type=kind.info_type)
+    if info.format > FORMAT or info.layout != kind.layout:
+        raise DuecastError(f"{name} takes other inputs than this version of duecast gives")
+    return info
 
 
 def _tensors(arrays: Mapping[str, NDArray[Any]]) -> list[Any]:

@@ -33,3 +33,14 @@ class OwnSchemaReader:
             for key, digits in allocations.items():
                 allocations[key] = int.from_bytes(digits, signed=True)
         return self._event_type(*record.values())
+
+
+def logical_types(schema: Any) -> list[tuple[Any, Any]]:
+    """With each decimal's scale, in the order of the fields."""
+    if isinstance(schema, list):
+        return [found for each in schema for found in logical_types(each)]
+    if not isinstance(schema, dict):
+        return []
+    kind = schema.get("logicalType")
+    inner = [schema.get(name) for name in ("type", "fields", "items", "values")]
+    return [(kind, schema.get("scale", 0))] * bool(kind) + logical_types(inner)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -31,7 +32,7 @@ from duecast.schemas import (
     record_type,
     schema_of,
 )
-from duecast.schemas.avro import OwnSchemaReader
+from duecast.schemas.avro import OwnSchemaReader, logical_types
 from duecast.schemas.lookalikes import refuse_lookalikes
 from duecast.schemas.records import (
     AmendmentFields,
@@ -72,14 +73,18 @@ class Codec:
         self._own_readers: dict[tuple[str, bytes], OwnSchemaReader] = {}  # by topic and header
         self._headers: dict[str, bytes] = {}
         self._writers: dict[bytes, Any] = {}  # by header
-        for path in settings.writer_schemas.glob("*.avsc") if settings.writer_schemas else ():
+        self._json_headers: set[bytes] = set()  # of a registry's JSON Schemas
+        self._meanings: dict[bytes, dict[str, str]] = {}  # by header, each with a schema's name
+        for path in (
+            sorted(settings.writer_schemas.glob("*.avsc")) if settings.writer_schemas else ()
+        ):
             try:
-                schema = fastavro.parse_schema(json.loads(path.read_bytes()))
+                fastavro.parse_schema(schema := json.loads(path.read_bytes()))
             except Exception as error:
                 raise DuecastError(f"{path} is not an Avro schema: {error}") from None
-            self._writers[single_object_header(schema)] = schema
+            self._note_fingerprint(schema, path.name)
         for schema in (*earlier_schemas(), *map(schema_of, TOPICS)):
-            self._learn(single_object_header(schema), schema)
+            self._note_fingerprint(schema, f"duecast's own {schema['name']}")
 
     def encode(self, topic: str, records: Sequence[object]) -> list[bytes]:
         """Each record is a struct or a dict with the fields of the topic's schema."""
@@ -112,7 +117,7 @@ class Codec:
         writer = self._writers.get(self._header_of(value))
         try:
             if writer is None:
-                return msgspec.json.decode(value, type=into)
+                return msgspec.json.decode(self._unframed(value), type=into)
             read = partial(
                 fastavro.schemaless_reader,
                 writer_schema=writer,
@@ -124,6 +129,13 @@ class Codec:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InvalidEventError(f"the record is neither Avro nor JSON: {error}") from None
 
+    def salvage(self, topic: str, value: bytes | None) -> dict[str, Any]:
+        """The fields of a refused record, if they can be read at all."""
+        with suppress(InvalidEventError):
+            if value and isinstance(fields := self._as_written(topic, value), dict):
+                return fields
+        return {}
+
     def _as_written(self, topic: str, value: bytes) -> Any:
         """With the fields that our schema lacks."""
         if writer := self._writers.get(self._header_of(value)):
@@ -131,7 +143,7 @@ class Codec:
                 topic, value, partial(fastavro.schemaless_reader, writer_schema=writer)
             )
         try:
-            return _from_json(value)
+            return _from_json(self._unframed(value))
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             raise InvalidEventError(f"the record is neither Avro nor JSON: {error}") from None
 
@@ -145,9 +157,24 @@ class Codec:
             return b""
         if len(value) < size:
             raise InvalidEventError("the record is cut short")
-        if (header := value[:size]) not in self._writers:
+        if (header := value[:size]) not in self._writers and header not in self._json_headers:
             self._look_up(header)
         return header
+
+    def _unframed(self, value: bytes) -> bytes:
+        is_framed = value[:REGISTRY_HEADER_BYTES] in self._json_headers
+        return value[REGISTRY_HEADER_BYTES:] if is_framed else value
+
+    def _note_fingerprint(self, schema: Any, name: str) -> None:
+        """A fingerprint leaves out logical types, so it may stand for two scales of money."""
+        header = single_object_header(schema)
+        meanings = self._meanings.setdefault(header, {})
+        meanings[repr(logical_types(schema))] = name
+        if len(meanings) == 1:
+            self._learn(header, schema)
+        else:
+            self._writers.pop(header, None)
+            self._own_readers = {at: r for at, r in self._own_readers.items() if at[1] != header}
 
     def _learn(self, header: bytes, schema: Any) -> None:
         ours = (self._schemas[topic] for topic in TOPICS if schema == schema_of(topic))
@@ -159,6 +186,11 @@ class Codec:
                 self._own_readers[topic, header] = OwnSchemaReader(schema, event_type)
 
     def _look_up(self, header: bytes) -> None:
+        if rivals := self._meanings.get(header):
+            raise InvalidEventError(
+                f"its fingerprint is that of {' and of '.join(rivals.values())}, which differ in a "
+                "decimal's scale or a time's unit: give each its own namespace"
+            )
         if header.startswith(SINGLE_OBJECT):
             raise InvalidEventError(
                 f"the schema with fingerprint {header[2:].hex()} is not in DUECAST_WRITER_SCHEMAS"
@@ -167,7 +199,9 @@ class Codec:
             raise InvalidEventError("the record names a registry, and none is configured")
         if (schema_id := int.from_bytes(header[1:], signed=True)) < 0:
             raise InvalidEventError(f"no registry has a schema {schema_id}")
-        schema = self._registry.schema(schema_id)
+        if (schema := self._registry.avro_schema(schema_id)) is None:
+            self._json_headers.add(header)
+            return
         try:
             self._learn(header, schema)
         except Exception as error:
@@ -177,7 +211,7 @@ class Codec:
         if topic not in self._headers:
             if self._registry and self._settings.output_form == "registry":
                 subject = f"{self._settings.topic_prefix}{topic}-value"
-                schema_id = self._registry.register(subject, schema_of(topic))
+                schema_id = self._registry.id_of(subject, schema_of(topic))
                 self._headers[topic] = REGISTRY_FRAME + schema_id.to_bytes(4)
             else:
                 self._headers[topic] = single_object_header(self._schemas[topic])

@@ -138,6 +138,7 @@ class FraudReportFields(Struct, gc=False):
     kind: FraudKind = "fraud"
     attributes: dict[str, str] | None = None
     amount: Decimal | None = None
+    currency: str | None = None
 
     def to_event(self) -> FraudReported:
         event = FraudReported(
@@ -147,6 +148,7 @@ class FraudReportFields(Struct, gc=False):
             self.kind,
             self.attributes,
             None if self.amount is None else _e4("amount", self.amount),
+            self.currency,
         )
         event.check()
         return event
@@ -226,7 +228,7 @@ def record_of(event: Input) -> Record:
     at, amount = time_of(event.at_us), decimal_or_none(event.amount_e4)
     if isinstance(event, FraudReported):
         ids = event.transaction_id, event.user_id
-        return FraudReport(*ids, at, event.kind, event.attributes, amount)
+        return FraudReport(*ids, at, event.kind, event.attributes, amount, event.currency)
     version = event.revision, event.void, time_or_none(event.recorded_at_us)
     if isinstance(event, RepaymentSettled):
         paid = event.repayment_id, event.transaction_id, event.user_id, at, amount, event.kind

@@ -1,7 +1,9 @@
-"""An operator's changes to a running system: erasing a user, and adding partitions."""
+"""An operator's changes to a running system: erasure, more partitions, and new bindings."""
 
+import time
 from collections import defaultdict
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -12,14 +14,15 @@ from duecast.config import Settings
 from duecast.core.calendar import Calendar
 from duecast.core.units import micros_of
 from duecast.errors import DuecastError
-from duecast.schemas import EXPORTS, INPUTS, TRANSACTIONS
+from duecast.schemas import EXPORTS, FRAUD_REPORTS, INPUTS, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.state.accounts import account_from
 from duecast.state.cassandra import CassandraStore
 from duecast.state.format import encode_erasure
 from duecast.state.store import Changes
-from duecast.streams.consumer import ERASED_HEADER
+from duecast.streams.binding import Binder
 from duecast.streams.kafka import Topics, kafka_outages
+from duecast.streams.markers import ERASED
 from duecast.streams.publisher import KafkaPublisher
 
 ACCOUNTS_PER_SAVE = 10_000
@@ -33,7 +36,8 @@ def erase_user(settings: Settings, user_id: str) -> None:
         store.erase(user_id, encode_erasure(micros_of(datetime.now(UTC))))
     publisher = KafkaPublisher(settings, Codec(settings))
     # The user's worker drops its copy on reading this, and tells consumers after its last output.
-    publisher.send(TRANSACTIONS, [(user_id, None)], headers=[ERASED_HEADER])
+    for topic in (TRANSACTIONS, FRAUD_REPORTS):  # every worker reads the second
+        publisher.send(topic, [(user_id, None)], headers={ERASED: b"1"})
     publisher.send(EXPORTS, [(user_id, None)])
     publisher.confirm()
 
@@ -47,11 +51,7 @@ def repartition(settings: Settings, count: int) -> None:
     inputs = {topic: counts[topic] for topic in INPUTS}
     if count < max(inputs.values()):
         raise DuecastError(f"Kafka cannot go from {max(inputs.values())} partitions to fewer")
-    with kafka_outages(settings):
-        [group] = topics.admin.describe_consumer_groups([settings.group]).values()
-        if group.result().members:
-            raise DuecastError("stop the workers first")
-
+    _check_stopped(settings, topics)
     with closing(CassandraStore(settings)) as store:
         store.check_zone()
         store.set_fact("partitions", "that were being changed")
@@ -61,6 +61,27 @@ def repartition(settings: Settings, count: int) -> None:
                     created.result()
         _rebuild_alarms(store, count, Calendar(settings.zone))
         store.set_fact("partitions", str(count))
+
+
+@contextmanager
+def rebinding(settings: Settings) -> Iterator[Binder]:
+    topics = Topics(settings)
+    topics.ensure()
+    _check_stopped(settings, topics)
+    with closing(CassandraStore(settings)) as store:
+        yield Binder(settings, topics, store)
+
+
+def _check_stopped(settings: Settings, topics: Topics) -> None:
+    """One that has just exited may stay in the group until its session ends."""
+    deadline = time.monotonic() + settings.session_seconds + 2
+    with kafka_outages(settings):
+        while (
+            topics.admin.describe_consumer_groups([settings.group])[settings.group].result().members
+        ):
+            if time.monotonic() > deadline:
+                raise DuecastError("stop the workers first")
+            time.sleep(0.5)
 
 
 def _rebuild_alarms(store: CassandraStore, count: int, calendar: Calendar) -> None:
@@ -75,6 +96,7 @@ def _rebuild_alarms(store: CassandraStore, count: int, calendar: Calendar) -> No
         changes = [Changes(claim, day, alarms=defaultdict(set)) for claim in claims]
         for user_id, stored in some:
             record = account_from(store, user_id, stored, calendar).record
-            if wake_day := record.day if record.unsent_outcomes else record.wake_day:
+            waits = record.has_unsent or record.warnings.withheld
+            if wake_day := (day or record.day) if waits else record.wake_day:
                 changes[murmur2(user_id.encode(), count)].alarms[wake_day].add(user_id)
         store.save(changes)

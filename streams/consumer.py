@@ -7,23 +7,29 @@ from functools import partial
 from typing import Any
 
 import structlog
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition, murmur2
+from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 from msgspec import Struct
 
 from duecast.config import Settings
-from duecast.core.events import FUTURE_TOLERANCE_US, FraudReported
-from duecast.core.units import time_of
+from duecast.core.events import FraudReported
 from duecast.engine.engine import PartitionEvents
-from duecast.errors import InvalidEventError, UnavailableError
+from duecast.errors import UnavailableError
 from duecast.schemas import INPUTS
 from duecast.schemas.codec import Codec
 from duecast.streams.dead_letters import DeadLetterQueue
-from duecast.streams.kafka import Offsets, Position, is_end, kafka_outages, make_client
+from duecast.streams.intake import Intake
+from duecast.streams.kafka import (
+    Offsets,
+    Position,
+    is_end,
+    kafka_outages,
+    known_offsets,
+    make_client,
+)
 from duecast.streams.load import LoadPolicy
 from duecast.streams.merge import InputRecord, PartitionBuffer, TimeMerge
 from duecast.streams.publisher import KafkaPublisher
 
-ERASED_HEADER = ("duecast-erased", b"1")
 IDLE_POLL_SECONDS = 0.1
 GATHER_MILLISECONDS = 10
 MESSAGES_AT_ONCE = 4096
@@ -39,6 +45,10 @@ class Batch(Struct):
     reports: list[FraudReported]
     erased_users: list[str]
     offsets: Offsets
+    letters: DeadLetterQueue
+
+    def letter_id(self, position: int) -> str:
+        return self.letters.id_of(self.messages[position])
 
     def arrived_us(self, position: int) -> int:
         """The record's own timestamp. One that a producer set in the future cannot be true."""
@@ -53,17 +63,18 @@ class InputConsumer:
         policy: LoadPolicy,
         partition_count: int,
         patience_seconds: float,
-        on_assign: Callable[[Collection[int]], None],
+        on_assign: Callable[[Collection[int]], Offsets],
         on_revoke: Callable[[bool], None],
     ) -> None:
-        """`on_revoke` is told whether there is still time to save."""
-        self._settings, self._publisher, self._codec = settings, publisher, Codec(settings)
+        """`on_assign` gives the saved offsets. `on_revoke` is told if there is time to save."""
+        self._settings, codec = settings, Codec(settings)
         self._partition_count, self._patience_seconds = partition_count, patience_seconds
         self._on_assign, self._on_revoke = on_assign, on_revoke
-        self.dead_letters = DeadLetterQueue(settings, self._codec, publisher)
+        self._letters = DeadLetterQueue(settings, codec, publisher)
+        self._intake = Intake(codec, publisher, self._letters, partition_count)
+        self._starts: Offsets = {}
         self.merges: dict[int, TimeMerge] = {}
         self.buffers: dict[Position, PartitionBuffer] = {}
-        self._erased_users: list[str] = []
         self.assigned = False
         self._rebalanced = False
         self._paused: set[Position] = set()
@@ -79,7 +90,7 @@ class InputConsumer:
                 "enable.auto.commit": False,
                 "enable.auto.offset.store": False,
                 "enable.partition.eof": True,
-                "auto.offset.reset": "earliest",
+                "auto.offset.reset": "error",  # anything else would skip records in silence
                 "isolation.level": "read_committed",
                 "session.timeout.ms": int(settings.session_seconds * 1000),
                 "heartbeat.interval.ms": 1000,
@@ -99,29 +110,28 @@ class InputConsumer:
             on_lost=lambda *_: self._revoke(in_time=False),
         )
 
-    def take(self, limit: int, may_postpone: bool) -> Batch:
-        """It grows with the backlog, and is empty after a short wait for anything."""
-        taken = self._take_records(limit, may_postpone)
+    def take(self, limit: int, may_postpone: bool, settled_at: float, wait: bool) -> Batch:
+        """It grows with the backlog, and is empty after a short wait for anything.
+
+        Records that strayed before `settled_at` have all come home.
+        """
+        taken, intake = self._take_records(limit, may_postpone, wait), self._intake
+        straying = intake.last_stray_at > settled_at
         events = [
-            PartitionEvents(p, [each.event for each in some], self.merges[p].relief_waiting)
+            PartitionEvents(p, [r.event for r in some], self.merges[p].relief_waiting, straying)
             for p, some in taken.items()
         ]
         messages = [each.message for some in taken.values() for each in some]
         reports = [each.event for merge in self.merges.values() for each in merge.take_reports()]
-        erased_users, self._erased_users = self._erased_users, []
-        return Batch(events, messages, reports, erased_users, self.positions())
+        erased_users, intake.erased_users = intake.erased_users, []
+        return Batch(events, messages, reports, erased_users, self.positions(), self._letters)
 
     @property
     def idle(self) -> bool:
         return self.assigned and all(buffer.idle for buffer in self.buffers.values())
 
     def positions(self) -> Offsets:
-        known = {at: buffer.position for at, buffer in self.buffers.items()}
-        return {at: offset for at, offset in known.items() if offset is not None}
-
-    def reached(self, ends: Offsets, partition: int) -> bool:
-        positions = ((self.buffers[name, partition].position, name) for name in self._topics)
-        return all(at is not None and at >= ends[name, partition] for at, name in positions)
+        return {at: buffer.position for at, buffer in self.buffers.items()}
 
     def commit(self, offsets: Offsets) -> None:
         wanted = [TopicPartition(*at, offset) for at, offset in offsets.items()]
@@ -133,7 +143,9 @@ class InputConsumer:
     def close(self) -> None:
         self._consumer.close()
 
-    def _take_records(self, limit: int, may_postpone: bool) -> dict[int, list[InputRecord]]:
+    def _take_records(
+        self, limit: int, may_postpone: bool, wait: bool
+    ) -> dict[int, list[InputRecord]]:
         with kafka_outages(self._settings):
             self._read_ahead(may_postpone)
             taken, self._rebalanced = self._merged(limit), False
@@ -141,7 +153,7 @@ class InputConsumer:
                 return taken
             if self._paused:  # nobody waits for a partition that gives nothing
                 self._limit_fetching(may_postpone=False)
-            if (first := self._consumer.poll(IDLE_POLL_SECONDS)) is None:
+            if (first := self._consumer.poll(IDLE_POLL_SECONDS * wait)) is None:
                 return {}
             self._file([first])
             self._read_ahead(may_postpone)
@@ -168,8 +180,8 @@ class InputConsumer:
 
     def _file(self, messages: list[Message]) -> None:
         if self._rebalanced and messages:
-            # Some may date from the old assignment, so start again from the committed offsets.
-            self._consumer.assign([TopicPartition(*at) for at in self.buffers])
+            # Some may date from the old assignment, so start again.
+            self._go_to_starts()
             return
 
         fetched: defaultdict[tuple[Any, Any], list[Message]] = defaultdict(list)
@@ -182,34 +194,8 @@ class InputConsumer:
             buffer.fetched_to = (some[-1].offset() or 0) + (not at_marker)
             # The marker only comes with a later fetch that finds nothing new.
             _, end = self._consumer.get_watermark_offsets(TopicPartition(*at), cached=True)
-            buffer.unfetched = 0 if at_marker else end - buffer.fetched_to
+            buffer.unfetched = 0 if at_marker else max(end - buffer.fetched_to, int(end < 0))
             buffer.at_end = not buffer.unfetched
-
-    def _decode(self, topic: str, partition: int, messages: list[Message]) -> list[InputRecord]:
-        records, latest_us = [], time.time_ns() // 1000 + FUTURE_TOLERANCE_US
-        for message in messages:
-            self.dead_letters.records_seen += 1
-            try:
-                event = self._codec.decode_event(topic, message.value())
-                if event.at_us > latest_us:
-                    at = time_of(event.at_us)
-                    raise InvalidEventError(f"its time, {at.isoformat()}, is in the future")
-            except InvalidEventError as refusal:
-                self._not_an_event(message, str(refusal))
-                continue
-            key = event.user_id.encode()
-            home = murmur2(key, self._partition_count)
-            if home == partition:
-                records.append(InputRecord(event.at_us, event, message))
-            else:  # only the user's own partition may touch their account
-                self._publisher.send(topic, [(key, message.value())], partition=home)
-        return records
-
-    def _not_an_event(self, message: Message, reason: str) -> None:
-        if message.value() is None and message.headers() == [ERASED_HEADER]:
-            self._erased_users.append((message.key() or b"").decode(errors="replace"))
-        else:
-            self.dead_letters.refuse(message, reason)
 
     def _limit_fetching(self, may_postpone: bool) -> bool:
         """Pause buffers that are far ahead or postponed. Returns whether room is ample."""
@@ -239,19 +225,26 @@ class InputConsumer:
             or max(partitions or [0]) >= self._partition_count
         ):
             raise UnavailableError("the input topics' partitions have changed")
-        self._on_assign(partitions)
+        saved = self._on_assign(partitions)
+        unsaved = [each for each in assignment if (each.topic, each.partition) not in saved]
+        timeout = self._settings.timeout_seconds
+        self._starts = saved | known_offsets(unsaved and self._consumer.committed(unsaved, timeout))
         for partition in partitions:
             for name, topic in self._topics.items():
-                self.buffers[name, partition] = PartitionBuffer(
-                    partial(self._decode, topic, partition)
-                )
+                decode = partial(self._intake.decode, topic, partition)
+                start = self._starts.setdefault((name, partition), 0)
+                self.buffers[name, partition] = PartitionBuffer(decode, start)
             buffers = (self.buffers[name, partition] for name in self._topics)
             self.merges[partition] = TimeMerge(self._patience_seconds, *buffers)
+        self._go_to_starts()
         self.assigned = self._rebalanced = True
         log.info("assigned", partitions=partitions)
+
+    def _go_to_starts(self) -> None:
+        self._consumer.assign([TopicPartition(*at, self._starts[at]) for at in self.buffers])
 
     def _revoke(self, in_time: bool) -> None:
         self._on_revoke(in_time)
         self._set_paused(set())
-        self._erased_users = []  # the next owner reads them again
+        self._intake.erased_users = []  # the next owner reads them again
         self.merges, self.buffers, self.assigned, self._rebalanced = {}, {}, False, True

@@ -8,23 +8,36 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
     Message,
+    TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ConfigSource,
+    NewTopic,
+    OffsetSpec,
+)
 
 from duecast.config import Settings, revealed
 from duecast.errors import DuecastError, UnavailableError
-from duecast.schemas import EXPORTS, INPUTS, SCORES, TOPICS, TRANSACTIONS, WARNINGS
+from duecast.schemas import CLOSED_LETTERS, EXPORTS, INPUTS, SCORES, TOPICS, TRANSACTIONS, WARNINGS
 
 Position = tuple[str, int]  # a topic's full name, and a partition
 Offsets = dict[Position, int]
 
 # Kafka's default of a week would lose input that waits out an outage, and the retraining record.
 _KEEP_FOREVER = {"retention.ms": "-1"}
+_LONGEST_MS = 2**63 - 1
+_FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+FIRST_WAIT_SECONDS = 1.0  # for an answer. A dead broker gives none, and another may have taken over
 
 
 def make_client[Client](
@@ -51,6 +64,14 @@ def is_end(message: Message) -> bool:
     if error and error.code() != KafkaError._PARTITION_EOF:
         raise KafkaException(error)
     return bool(error)
+
+
+def known_offsets(answers: Collection[TopicPartition]) -> Offsets:
+    """A negative offset means that there is none."""
+    for answer in answers:
+        if answer.error:
+            raise KafkaException(answer.error)
+    return {(each.topic, each.partition): each.offset for each in answers if each.offset >= 0}
 
 
 @contextmanager
@@ -101,16 +122,73 @@ class Topics:
                 raise UnavailableError("Kafka has not finished creating the topics")
             time.sleep(0.1)
             counts = self.partition_counts()
+        if SCORES in missing:
+            self.compact_scores()
         return counts
 
     def end_offsets(self, positions: Collection[Position], end: str = "latest") -> Offsets:
         """Fresh from the brokers, so an answer also shows that they can be reached."""
-        for pause_seconds in (0, 0.2, 1):  # a new topic has no leader for a moment
-            with suppress(UnavailableError):
-                return self._end_offsets(positions, end)
-            time.sleep(pause_seconds)
-            self.partition_counts()  # after a leader election, the client must learn the new one
-        return self._end_offsets(positions, end)
+        wanted = {TopicPartition(*position): getattr(OffsetSpec, end)() for position in positions}
+
+        def ask(seconds: float) -> Offsets:
+            level = IsolationLevel.READ_COMMITTED
+            answers = self.admin.list_offsets(
+                wanted, isolation_level=level, request_timeout=seconds
+            )
+            ends = {(at.topic, at.partition): each.result().offset for at, each in answers.items()}
+            if min(ends.values()) < 0:  # which means that it is unknown
+                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+            return ends
+
+        return self._patiently(ask) if wanted else {}
+
+    def committed(self, positions: Collection[Position]) -> Offsets:
+        """The workers' group's, where it has one."""
+        wanted = [TopicPartition(*position) for position in positions]
+        group = ConsumerGroupTopicPartitions(self._settings.group, wanted)
+
+        def ask(seconds: float) -> Offsets:
+            [answer] = self.admin.list_consumer_group_offsets(
+                [group], request_timeout=seconds
+            ).values()
+            return known_offsets(answer.result().topic_partitions)
+
+        return self._patiently(ask)
+
+    def ids(self, topics: Collection[str]) -> dict[str, str]:
+        """By full name."""
+        names = TopicCollection(list(map(self.name, topics)))
+
+        def ask(seconds: float) -> dict[str, str]:
+            answers = self.admin.describe_topics(names, request_timeout=seconds)
+            return {name: str(each.result().topic_id) for name, each in answers.items()}
+
+        return self._patiently(ask)
+
+    def compact_scores(self) -> None:
+        """Keep each user's last score for ever, and every record for as long as retention would.
+
+        A cleanup policy that was set on the topic is left as it is.
+        """
+        topic = ConfigResource(ConfigResource.Type.TOPIC, self.name(SCORES))
+
+        def ask(seconds: float) -> None:
+            config = self.admin.describe_configs([topic], request_timeout=seconds)[topic].result()
+            if config["cleanup.policy"].source == ConfigSource.DYNAMIC_TOPIC_CONFIG.value:
+                return
+            retention = int(config["retention.ms"].value)
+            kept = str(retention if retention >= 0 else _LONGEST_MS // 2)
+            wanted = {
+                "cleanup.policy": "compact",
+                "min.compaction.lag.ms": kept,
+                "delete.retention.ms": kept,  # so that consumers hear of erasures
+            }
+            for name, value in wanted.items():
+                entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+                topic.add_incremental_config(entry)
+            self.admin.incremental_alter_configs([topic], request_timeout=seconds)[topic].result()
+
+        self._patiently(ask)
 
     def have_lost_records(self, topics: Collection[str]) -> bool:
         """As to retention."""
@@ -118,15 +196,20 @@ class Topics:
         positions = [(self.name(topic), part) for topic in topics for part in range(counts[topic])]
         return any(self.end_offsets(positions, end="earliest").values())
 
-    def _end_offsets(self, positions: Collection[Position], end: str) -> Offsets:
-        wanted = {TopicPartition(*position): getattr(OffsetSpec, end)() for position in positions}
-        if not wanted:
-            return {}
+    def _patiently[Answer](self, ask: Callable[[float], Answer]) -> Answer:
+        """A new topic has no leader for a moment, and nor has one whose broker died."""
+        seconds, deadline = FIRST_WAIT_SECONDS, time.monotonic() + self._timeout
         with kafka_outages(self._settings):
-            answers = self.admin.list_offsets(
-                wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=self._timeout
-            )
-            return {(at.topic, at.partition): each.result().offset for at, each in answers.items()}
+            while True:
+                try:
+                    return ask(seconds)
+                except KafkaException as error:
+                    if time.monotonic() > deadline or error.args[0].code() in _FORBIDDEN:
+                        raise
+                time.sleep(0.1)
+                seconds = min(1.5 * seconds, self._timeout)
+                with suppress(KafkaException):  # the client must learn the new leader
+                    self.admin.list_topics(timeout=seconds)
 
     def _create(self, topics: list[str], partitions: int) -> None:
         with kafka_outages(self._settings):
@@ -135,7 +218,7 @@ class Topics:
             wanted = []
             for topic in topics:
                 config = {"min.insync.replicas": str(replicas // 2 + 1)}
-                if topic == EXPORTS:
+                if topic in (EXPORTS, CLOSED_LETTERS):
                     config["cleanup.policy"] = "compact"
                 elif topic not in (SCORES, WARNINGS):
                     config |= _KEEP_FOREVER

@@ -16,6 +16,7 @@ FAR_BEHIND_RECORDS = 10_000  # in one partition of one topic
 BATCHES_SORTED_TOGETHER = 8
 SECONDS_PER_PARTITION = 60.0
 QUIET_SECONDS, BUSY_SECONDS, BACKLOG_SECONDS = 0.5, 5.0, 60.0
+WARNING_SECONDS = 0.1  # between two saves for warnings alone
 QUIET_ACCOUNTS = 100
 ACCOUNTS_PER_SECOND = 1000  # saving an account costs as much as scoring an event
 
@@ -26,6 +27,7 @@ class LoadPolicy:
         self._batch_records = batch_records
         self._catching_up, self._catching_up_until = -1, 0.0  # the partition being read
         self._batch_at, self._checkpoint_at = 0.0, time.monotonic()
+        self._warned_at = 0.0
         self._save_soon = True  # so that a worker whose servers keep failing still gets ahead
 
     def batch_limit(self, may_reorder: bool) -> int:
@@ -60,6 +62,14 @@ class LoadPolicy:
     def note_checkpoint(self) -> None:
         self._checkpoint_at = time.monotonic()
         self._save_soon &= not self.in_backlog
+
+    def may_save_for_warnings(self) -> bool:
+        """A warning is sent once it is saved, and should not wait for everyone's turn."""
+        now = time.monotonic()
+        if now - self._warned_at < (BUSY_SECONDS if self.in_backlog else WARNING_SECONDS):
+            return False
+        self._warned_at = now
+        return True
 
     def checkpoint_is_due(self, changed_accounts: int) -> bool:
         """Saving less often puts more accounts in each request, and writes a busy user once.

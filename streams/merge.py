@@ -18,14 +18,14 @@ DECODED_AT_ONCE = 64
 
 class InputRecord(Struct, gc=False):
     at_us: int
-    event: Any  # an event, or in the buffer of reports a fraud report
+    event: Any  # an event or a `GapNotice`, or in the buffer of reports a fraud report
     message: Any
 
 
 class PartitionBuffer:
     """What has been fetched from one partition of one topic and not yet processed."""
 
-    def __init__(self, decode: Callable[[list[Any]], list[InputRecord]]) -> None:
+    def __init__(self, decode: Callable[[list[Any]], list[InputRecord]], start: int = 0) -> None:
         """`decode` deals with the messages that hold no event for this buffer, and leaves them out.
 
         It is called late, so that an event is still in the processor's cache when it is applied.
@@ -34,12 +34,12 @@ class PartitionBuffer:
         self.records: deque[InputRecord] = deque()
         self.undecoded: deque[Any] = deque()
         self.size = 0  # of the undecoded
-        self.fetched_to: int | None = None
+        self.fetched_to = start
         self.unfetched = 0  # as of the last fetch
         self.at_end = False
 
     @property
-    def position(self) -> int | None:
+    def position(self) -> int:
         """Everything before this offset has been handed on."""
         if not (self.records or self.undecoded):
             return self.fetched_to

@@ -13,6 +13,7 @@ from duecast.engine.engine import Engine
 from duecast.streams.publisher import KafkaPublisher
 
 SAMPLE_EVERY = 16
+LONGEST_CALL_SECONDS = 900  # a scan of all accounts, or of a topic, is one
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300, 3600)
 
 LAG = Gauge("duecast_lag_records", "Input records of this worker's partitions not yet scored")
@@ -62,12 +63,22 @@ def note_batch(messages: Sequence[Message], engine: Engine) -> None:
 
 
 class Health:
-    """Ready: in the group, with every server answering. Healthy: not stuck behind a backlog."""
+    """Ready: in the group, with every server answering. Healthy: not stuck behind a backlog.
+
+    Alive: not hung, though it may be waiting out an outage, which a restart would not end.
+    """
 
     def __init__(self, stall_seconds: float) -> None:
         self.ready = False
         self._stall_seconds = stall_seconds
-        self._progress_at = time.monotonic()
+        self._progress_at = self._life_at = time.monotonic()
+
+    def note_life(self) -> None:
+        self._life_at = time.monotonic()
+
+    @property
+    def alive(self) -> bool:
+        return time.monotonic() - self._life_at < LONGEST_CALL_SECONDS
 
     def note_progress(self) -> None:
         """Offsets moved, or there was nothing to do."""

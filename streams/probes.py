@@ -1,4 +1,4 @@
-"""/metrics, /health and /ready, on threads of their own, so that a busy worker still answers."""
+"""Metrics and probes, on threads of their own, so that a busy worker still answers."""
 
 import errno
 import socket
@@ -31,7 +31,11 @@ def serving_probes(settings: Settings, health: Health) -> Iterator[int]:
         path = request["PATH_INFO"].rstrip("/")
         if path == "/metrics":
             return show_metrics(request, start)  # type: ignore[no-any-return]
-        states = {"/health": {"healthy": health.healthy}, "/ready": {"ready": health.ready}}
+        states = {
+            "/health": {"healthy": health.healthy},
+            "/ready": {"ready": health.ready},
+            "/live": {"alive": health.alive},
+        }
         if path not in states:
             start("404 Not Found", [])
             return []

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from confluent_kafka import KafkaError, Message, Producer
 
 from duecast.config import Settings
-from duecast.errors import UnavailableError
+from duecast.errors import DuecastError, UnavailableError
 from duecast.schemas import OUTCOMES, SCORES
 from duecast.schemas.codec import Codec
 from duecast.streams.kafka import kafka_outages, make_client
@@ -66,9 +66,13 @@ class KafkaPublisher:
             patience = self._settings.timeout_seconds + 2
             waiting = any(producer.flush(patience) for producer in self._producers.values())
         if self._failures or waiting:
-            reason = self._failures.pop().str() if self._failures else "no answer"
-            servers = self._settings.kafka_servers
-            raise UnavailableError(f"Kafka at {servers} did not take every record: {reason}")
+            failure = self._failures.pop() if self._failures else None
+            is_final = failure and failure.code() == KafkaError.MSG_SIZE_TOO_LARGE
+            raise (DuecastError if is_final else UnavailableError)(
+                f"Kafka at {self._settings.kafka_servers} did not take every record: "
+                + (failure.str() if failure else "no answer")
+                + ". Let our topics take records of 1 MB, as is the default" * bool(is_final)
+            )
 
     def abandon(self) -> None:
         """Drop what is unsent, so that it cannot arrive long after newer records."""

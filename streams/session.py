@@ -1,7 +1,7 @@
 """A worker's life between two outages: it joins Kafka's records to the engine's stages.
 
 There is one way to recover from anything: drop the session and start another, which reads again
-from the committed offsets. It is the same path as a restart after `kill -9`.
+from the saved offsets. It is the same path as a restart after `kill -9`.
 """
 
 import time
@@ -18,8 +18,10 @@ from duecast.streams import metrics
 from duecast.streams.checkpoint import Checkpoints
 from duecast.streams.consumer import Batch, InputConsumer
 from duecast.streams.kafka import Offsets
+from duecast.streams.lag import LagWatch
 from duecast.streams.load import LoadPolicy
 from duecast.streams.servers import Servers
+from duecast.streams.timekeeper import Timekeeper
 
 REPLAY_PATIENCE_SECONDS = 1.0  # a replay's two topics can be months apart within a second
 
@@ -33,19 +35,20 @@ class Session:
     """
 
     def __init__(
-        self, settings: Settings, servers: Servers, health: metrics.Health, replay: bool
+        self,
+        settings: Settings,
+        servers: Servers,
+        health: metrics.Health,
+        replay: bool,
+        drain: bool,
     ) -> None:
-        self._settings, self._servers, self._health, self._replay = (
-            settings,
-            servers,
-            health,
-            replay,
-        )
-        self._midnight: tuple[int, Offsets]  # a day, and where the topics ended as it began
-        self._open, self._events_since_log = True, 0
+        self._settings, self._servers, self._health = settings, servers, health
+        self._replay, self._drain = replay, drain
+        self._open, self._events_since_log, self._awake_at = True, 0, time.monotonic()
         self._policy = LoadPolicy(settings.batch_records)
         self._publisher = metrics.MeteredPublisher(settings, Codec(settings))
         self._start_afresh()
+        self._timekeeper.today()  # which raises if this host's clock is wrong
         self._consumer = InputConsumer(
             settings,
             self._publisher,
@@ -60,10 +63,17 @@ class Session:
     def is_live(self) -> bool:
         return not (self._policy.in_backlog or self._replay)
 
+    @property
+    def is_drained(self) -> bool:
+        return self._timekeeper.is_drained
+
     def fetch(self) -> Batch:
+        self._check_owner_after_stall()
         limit = self._policy.batch_limit(self._engine.may_reorder)
         # The fraud budget needs all partitions to move through time together.
-        batch = self._consumer.take(limit, may_postpone=not self._engine.fraud)
+        may_postpone = not self._engine.fraud
+        keeper = self._timekeeper
+        batch = self._consumer.take(limit, may_postpone, keeper.settled_at, not keeper.is_busy)
         self._engine.fraud = self._servers.fraud_model.scorer()
         self._policy.note_batch(len(batch.messages))
         self._publisher.send_in_bulk(self._policy.in_backlog)
@@ -72,74 +82,54 @@ class Session:
     def apply(self, batch: Batch) -> Iterator[Applied]:
         """The first stage. Each part that it yields must be predicted and published."""
         engine = self._engine
-        engine.now = time.monotonic()
-        yield from engine.apply(batch.events, self._today(), batch.arrived_us)
+        if partitions := self._timekeeper.ran_ahead:
+            self.finish()
+            yield from self._timekeeper.set_back(partitions)
+        engine.stepper.now = self._watch.arrived_by(batch.offsets)
+        yield from engine.apply(batch.events, self._timekeeper.today(), batch)
         if batch.reports:
             engine.note_reports(batch.reports)
         for user_id in batch.erased_users:
             engine.notice_erasure(user_id)
         self._close_batch(batch)
+        yield from self._timekeeper.go_on(has_traffic=bool(batch.events))
 
     def predict(self, applied: Applied) -> Predicted:
         return self._engine.predict(applied)
 
     def publish(self, predicted: Predicted) -> None:
+        self._check_owner_after_stall()
         self._engine.publish(predicted)
         if self._engine.needs_save:
             self._checkpoints.finish()  # which may make room
         if self._engine.needs_save:
             self._checkpoints.start()
 
-    def follow_wall_clock(self, at_end: bool = False) -> Iterator[Applied]:
-        """Start a new day only after all that was in the topics at midnight has been applied."""
-        engine, consumer, today = self._engine, self._consumer, self._today()
-        engine.now = time.monotonic()
-        behind = [p for p in consumer.merges if engine.clocks[p].waits_for(today)]
-        if behind and not self._replay:
-            if self._midnight[0] != today:
-                self._midnight = today, self._servers.topics.end_offsets(consumer.buffers)
-            for partition in behind:
-                if consumer.reached(self._midnight[1], partition):
-                    yield from engine.advance(partition, today)
-        for partition, merge in consumer.merges.items():
-            if engine.clocks[partition].held and not merge.relief_waiting:
-                yield from engine.release_held(partition, everyone=at_end)
+    def keep_time(self) -> Iterator[Applied]:
+        if self._consumer.assigned:
+            yield from self._timekeeper.keep_time(self._consumer, self._checkpoints.processed)
 
     def checkpoint_if_due(self) -> None:
         self._checkpoints.finish(wait=False)
-        unsaved = self._engine.cache.unsaved_count
-        if not self._checkpoints.under_way and self._policy.checkpoint_is_due(unsaved):
+        if self._checkpoints.under_way:
+            return
+        if self._policy.checkpoint_is_due(self._engine.cache.unsaved_count):
             self._policy.note_checkpoint()
             self._checkpoints.start()
+        elif self._engine.outbox.has_warnings and self._policy.may_save_for_warnings():
+            self._checkpoints.start(whole=False)
 
     def report_lag(self) -> None:
-        if not self._consumer.assigned:
+        consumer, processed = self._consumer, self._checkpoints.processed
+        if not consumer.assigned or (lag := self._watch.lag(consumer.buffers, processed)) is None:
             return
-        processed = self._checkpoints.processed
-        ends = self._servers.topics.end_offsets(self._consumer.buffers)
-        lag = sum(max(ends[at] - offset, 0) for at, offset in processed.items())
         metrics.LAG.set(lag)
         metrics.CACHED_ACCOUNTS.set(len(self._engine.cache.accounts))
-        if not lag and len(processed) == len(ends):
+        if not lag:
             self._health.note_progress()
         if self._events_since_log:
             log.info("scored", events=self._events_since_log, lag=lag)
             self._events_since_log = 0
-
-    def has_read_all(self) -> bool:
-        consumer = self._consumer
-        if not consumer.idle:
-            return False
-        self._publisher.confirm()  # records sent on to their right partition are input too
-        ends = self._servers.topics.end_offsets(consumer.buffers)
-        return all(consumer.reached(ends, partition) for partition in consumer.merges)
-
-    def bring_clocks_level(self) -> Iterator[Applied]:
-        """Once all is read: to today or, in a replay, to the day of the latest."""
-        last_day = max((clock.day for clock in self._engine.clocks.values()), default=0)
-        for partition in self._consumer.merges if self._replay else ():
-            yield from self._engine.advance(partition, last_day)
-        yield from self.follow_wall_clock(at_end=True)
 
     def finish(self) -> bool:
         """Make all that is processed safe. Returns whether Kafka took the offsets too."""
@@ -156,9 +146,11 @@ class Session:
 
     def _close_batch(self, batch: Batch) -> None:
         """All of its outputs are on their way."""
-        messages = batch.messages
-        for position, reason in self._engine.refusals:
-            self._consumer.dead_letters.refuse(messages[position], reason, len(messages) - position)
+        messages, engine = batch.messages, self._engine
+        for position, user_id, reason in engine.refusals:
+            batch.letters.refuse(messages[position], reason, user_id)
+        if engine.letters_made_good:
+            batch.letters.note_closed(engine.letters_made_good, "sent again")
         self._checkpoints.processed = batch.offsets
         if self._consumer.idle:
             self._policy.note_all_read()
@@ -177,12 +169,15 @@ class Session:
         self._checkpoints = Checkpoints(
             self._publisher, self._engine, servers.store, servers.saver, self._commit
         )
-        self._midnight = 0, {}
+        self._timekeeper = Timekeeper(servers, self._engine, self._replay, self._drain)
+        self._watch = LagWatch(servers)
 
-    def _assign(self, partitions: Collection[int]) -> None:
+    def _assign(self, partitions: Collection[int]) -> Offsets:
         self._engine.claim(partitions)
         self._policy.note_assignment()
         self._health.ready = True
+        saved = ((p, clock.claim.progress.offsets) for p, clock in self._engine.clocks.items())
+        return {(name, p): offset for p, offsets in saved for name, offset in offsets.items()}
 
     def _revoke(self, in_time: bool) -> None:
         if self._open and in_time:
@@ -193,5 +188,8 @@ class Session:
         self._consumer.commit(offsets)
         self._health.note_progress()
 
-    def _today(self) -> int:
-        return self._engine.calendar.day_at(time.time_ns() // 1000)
+    def _check_owner_after_stall(self) -> None:
+        """Compaction keeps a user's last record, which must not be a former owner's."""
+        if time.monotonic() - self._awake_at > self._settings.session_seconds / 2:
+            self._servers.store.check_claims([each.claim for each in self._engine.clocks.values()])
+        self._awake_at = time.monotonic()

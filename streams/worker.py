@@ -79,7 +79,7 @@ class Worker:
         app.agent(self._to_apply, name="apply")(self._apply)
         app.agent(self._to_predict, name="predict")(self._predict)
         app.agent(self._to_publish, name="publish")(self._publish)
-        self._every(CLOCK_SECONDS, lambda now: self._run(now, now.follow_wall_clock()))
+        self._every(CLOCK_SECONDS, lambda now: self._run(now, now.keep_time()))
         self._every(CHECKPOINT_SECONDS, Session.checkpoint_if_due)
         self._every(LAG_SECONDS, Session.report_lag)
         # Little is alive between jobs. Only the full collection walks the whole cache.
@@ -93,13 +93,14 @@ class Worker:
         self._app.flow_control.resume()
         try:
             while not self._stopping.is_set():
+                self._health.note_life()
                 try:
                     await self._run_session()
                 except UnavailableError as error:
                     if not self._has_connected:  # a wrong address should fail at once
                         raise
                     metrics.OUTAGES.inc()
-                    log.warning("starting again from the committed offsets", reason=str(error))
+                    log.warning("starting again from the saved offsets", reason=str(error))
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._stopping.wait(), RETRY_SECONDS)
         finally:
@@ -110,7 +111,9 @@ class Worker:
     async def _run_session(self) -> None:
         with (
             connect(self._settings) as servers,
-            closing(Session(self._settings, servers, self._health, self._replay)) as session,
+            closing(
+                Session(self._settings, servers, self._health, self._replay, self._drain)
+            ) as session,
         ):
             log.info("connected", model_version=servers.delay_model.model_version)
             self._session, self._timer_failure, self._has_connected = session, None, True
@@ -128,17 +131,16 @@ class Worker:
             if self._stopping.is_set():
                 session.finish()
                 return False
+            self._health.note_life()
             batch = session.fetch()
             await self._run(session, session.apply(batch))
             if batch.events and session.is_live:
                 gc.collect(0)  # the Cassandra driver leaves cycles
-            if self._drain and not batch.events and session.has_read_all():
-                await self._run(session, session.bring_clocks_level())
-                if session.finish():
-                    log.info("drained")
-                    self._drain = False
-                    self._stopping.set()
-                    return False
+            if session.is_drained and session.finish():
+                log.info("drained")
+                self._drain = False
+                self._stopping.set()
+                return False
             return True
 
     async def _run(self, session: Session, parts: Iterator[Applied]) -> None:
@@ -163,6 +165,7 @@ class Worker:
         async for job, predicted in parts:
             with job.ending_on_failure():
                 job.session.publish(predicted)
+                self._health.note_life()
                 await self._to_apply.send(value=job)
 
     def _every(self, seconds: float, chore: Callable[[Session], object]) -> None:

@@ -89,6 +89,7 @@ class Triton(Server):
             f"--model-repository={self.repository.name}",
             "--model-control-mode=explicit",
             "--strict-readiness=false",  # Or one refused model leaves the server unready for good.
+            "--exit-on-error=false",
             *(f"--load-model={name}" for name in models),
             "--disable-auto-complete-config",  # It would import torch a second time.
             f"--grpc-address={HOST}",

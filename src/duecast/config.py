@@ -63,7 +63,6 @@ class Settings(BaseSettings):
     batch_records: PositiveInt = 4096
     buffer_megabytes: PositiveInt = 128
     cache_megabytes: PositiveInt = 640
-    max_dead_letters: PositiveInt = 1000
 
     @cached_property
     def priors(self) -> Priors | None:

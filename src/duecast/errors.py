@@ -9,5 +9,9 @@ class InvalidEventError(DuecastError):
     """The record will never be valid: dead-letter it and go on."""
 
 
+class ConflictError(InvalidEventError):
+    """Its id and revision are taken, so only a higher revision can say what it says."""
+
+
 class UnavailableError(DuecastError):
     """A server did not answer: retry later and commit nothing."""

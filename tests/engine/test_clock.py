@@ -53,7 +53,7 @@ def test_a_warning_held_back_today_is_raised_when_repayments_catch_up():
     run.send(draw("a", 1, user="paid"), draw("a", 1, user="late"), repayments_waiting=True)
     run.send(repay("a", 20, user="paid"))
     assert run.warned("past_due") == []
-    run.engine.complete(run.engine.release_held(0))
+    run.wait()
     assert [w["user_id"] for w in run.warnings if w["kind"] == "past_due"] == ["late"]
 
 
@@ -62,7 +62,7 @@ def test_a_backlog_sets_one_alarm_for_a_user_and_it_rings():
     events = [draw(str(day), day, terms=3) for day in range(0, 50, 5)]
     run.engine.process([PartitionEvents(0, events)], today=DAY_ZERO + 100)
     run.restart()
-    assert run.store.alarm_days(0) == {DAY_ZERO + 100}
+    assert run.store.alarm_days(0) == {0, DAY_ZERO + 100}  # the first is for whoever takes over
     run.advance(100)
     assert run.latest()["days_past_due"] == 97
 
@@ -72,7 +72,7 @@ def test_a_held_warning_of_a_user_who_is_ahead_of_the_clock_waits_for_their_day(
     run.advance(50)
     run.send(draw("a", 1), repayments_waiting=True)
     run.send(draw("b", 51))
-    run.engine.complete(run.engine.release_held(0))
+    run.wait()
     assert [s["cause"] for s in run.scores] == ["transaction", "transaction"]
     run.advance(51)
     assert run.warned("past_due") == [("past_due_5", "raised")]

@@ -34,6 +34,8 @@ def test_batching_and_a_small_cache_change_no_output():
     assert len(cramped.engine.cache.accounts) < 400
     for update in (*cramped.scores, *whole.scores):
         update["potential_risk"] = round(update["potential_risk"], 9)  # sums differ by batch shape
+    for run in (whole, cramped):
+        run.warnings.sort(key=lambda warning: warning["user_id"])  # only a user's own are in order
     assert cramped.outputs == whole.outputs
 
 

@@ -5,13 +5,16 @@ from operator import itemgetter
 
 from msgspec.structs import asdict, replace
 
+from duecast.config import Settings
 from duecast.core.account import Account
 from duecast.core.aging import aging_of
 from duecast.core.calendar import date_of
 from duecast.engine.estimates import assess_profiles
+from duecast.schemas.codec import Codec
 from duecast.state.accounts import full_history, load_account, open_archive
 from tests.faults.oracle import Expected, HistoryPredictor, first_of_each_version
 
+CODEC = Codec(Settings())
 TOLERANCES = {
     "trust_scf_score": 0.51,
     "actual_risk": 1e-6,
@@ -21,15 +24,23 @@ TOLERANCES = {
 
 
 def check_world(world):
-    accepted, refused = first_of_each_version(world.arrivals)
-    letters = world.outputs["dead-letter"]
+    accepted, refused = first_of_each_version(
+        [e for e in world.arrivals if e.user_id not in world.erased]
+    )
+    letters = [each for each in world.outputs["dead-letter"] if each["user_id"] not in world.erased]
+    junked = {each["user_id"] for each in letters if each["value"] == b"junk"}
+    letters = [CODEC.decode_event(e["topic"], e["value"]) for e in letters if e["value"] != b"junk"]
     assert all(event in letters for event in refused), "a conflicting event was not refused"
     assert all(event in refused for event in letters), "a good event was refused"
+    assert junked == world.junked - world.erased
     store = world.connect()
     updates, warnings, outcomes = (
         grouped(world.outputs[topic], itemgetter("user_id"))
         for topic in ("score-updated", "early-warning", "retraining-outcomes")
     )
+    for user_id in world.erased:
+        assert load_account(store, user_id, world.calendar).record.erased_at_us
+        assert {"user_id": user_id, "erased": True} in updates[user_id]
     for user_id, events in grouped(accepted, lambda event: event.user_id).items():
         expected = Expected(events, world.settings.zone, date_of(world.today))
         account = check_events(store, user_id, world.calendar, events, expected)
@@ -43,12 +54,29 @@ def check_world(world):
             if day == world.today:
                 assert update["score"] == stored.score, f"user {user_id}'s last score differs"
             check_standing_warnings(update["active_warnings"], expected)
-        check_outcomes(outcomes[user_id], expected)
+            assert update["active_warnings"] == list(account.record.warnings.active)
+            conflicts = [each for each in refused if each.user_id == user_id]
+            if user_id in junked or not conflicts or any(is_last(e, events) for e in conflicts):
+                assert update["incomplete"] == (user_id in junked or bool(conflicts))
+        check_sequences(user_id, updates[user_id])
+        reported = {each.transaction_id for each in world.reports if each.user_id == user_id}
+        check_outcomes(outcomes[user_id], expected, reported)
         check_standing_warnings(account.record.warnings.active, expected)
         check_warnings(account.record.warnings, warnings[user_id], expected)
         wake_day = aging_of(account.profile, world.today).wake_day
         if wake_day or account.record.wake_day:
             assert account.record.wake_day > world.today, "an alarm was missed"
+
+
+def is_last(conflict, events):
+    """Only a higher revision makes a conflict good."""
+    return all(e.revision <= conflict.revision for e in events if e.identity == conflict.identity)
+
+
+def check_sequences(user_id, updates):
+    figures = itemgetter("score", "status", "open_amount", "days_past_due", "incomplete")
+    for same in grouped(updates, itemgetter("sequence")).values():
+        assert len(set(map(figures, same))) == 1, f"two scores of user {user_id} share a sequence"
 
 
 def grouped(records, key):
@@ -74,7 +102,8 @@ def check_events(store, user_id, calendar, events, expected):
     refolded = Account.refolded(user_id, calendar, account.record, open_archive(store, user_id, {}))
     assert refolded.profile == account.profile
     assert refolded.fold.corrections == account.fold.corrections
-    assert not account.record.unsent_outcomes, f"user {user_id} has unsent outcomes"
+    assert not account.record.has_unsent, f"user {user_id} has unsent outputs"
+    assert not account.record.backfill, f"user {user_id}'s backfill never ended"
     assert account.record.event_count == len(events), f"user {user_id}'s events were miscounted"
     assert forecasts.keys() >= expected.loans.keys(), f"user {user_id}'s forecasts are incomplete"
     assert account.fold.unmatched == refolded.fold.unmatched == expected.unknown_debts
@@ -106,10 +135,14 @@ def check_update_ids(user_id, updates, events, zone):
     ticks = [update for update in updates if update["cause"] == "clock"]
     causes["clock"] = len({tick["as_of"].astimezone(zone).date() for tick in ticks})
     ids = Counter({update["id"]: update["cause"] for update in updates}.values())
+    del ids["refusal"], ids["refusal_closed"]
     assert ids == causes, f"user {user_id}'s updates have the ids {ids}, not {causes}"
 
 
-def check_outcomes(outcomes, expected):
+def check_outcomes(outcomes, expected, reported=frozenset()):
+    frauds = {each["transaction_id"] for each in outcomes if each["outcome"] == "fraud"}
+    assert frauds == reported, "a fraud report has no outcome"
+    outcomes = [each for each in outcomes if each["outcome"] != "fraud"]
     summary = itemgetter("outcome", "delay_days", "settled_at")
     by_transaction = grouped(outcomes, itemgetter("transaction_id"))
     assert by_transaction.keys() <= {*expected.loans, *expected.voided}, "an outcome is of nothing"
@@ -141,8 +174,12 @@ def check_warnings(state, warnings, expected):
     for kind in ("likely_late", "high_utilization"):
         for name in state.active[kind].transaction_ids if kind in state.active else ():
             assert expected.loans[name].unpaid, f"{kind} stands for {name}, which is closed"
-    sent = Counter({w["id"]: (w["condition"], w["state"]) for w in warnings}.values())
-    for condition, episodes in state.episodes.items():
-        cleared = episodes - (condition in state.active)
-        assert sent[condition, "raised"] >= episodes, f"a raising of {condition} is missing"
-        assert sent[condition, "cleared"] >= cleared, f"a clearing of {condition} is missing"
+    for repeats in grouped(warnings, itemgetter("id")).values():
+        assert all(each == repeats[0] for each in repeats), "two warnings share an id"
+    raised, cleared = (
+        {w["warning_id"] for w in warnings if w["state"] == s} for s in ("raised", "cleared")
+    )
+    assert len(raised) == sum(state.episodes.values()), "a warning is missing"
+    assert cleared <= raised
+    standing = {warning.warning_id for warning in state.active.values()}
+    assert raised - cleared == standing, "a warning is never cleared"

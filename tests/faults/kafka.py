@@ -17,9 +17,15 @@ class Consumer:
     def subscribe(self, _, on_assign, on_revoke, on_lost):
         self._on_assign, self._on_revoke = on_assign, on_revoke
 
-    def assign(self, _):
-        wanted = [(topic, part) for topic in INPUTS for part in self._worker.partitions]
-        self._next, self._told_of_end = {at: self._world.committed[at] for at in wanted}, set()
+    def assign(self, starts):
+        self._next = {(each.topic, each.partition): each.offset for each in starts}
+        self._told_of_end = set()
+
+    def committed(self, wanted, _):
+        committed = self._world.committed
+        return [
+            TopicPartition(*at, committed[at]) for at in ((e.topic, e.partition) for e in wanted)
+        ]
 
     def consume(self, limit, _):
         self._worker.step()
@@ -59,8 +65,9 @@ class Consumer:
             if self._next:
                 self._on_revoke()
             self._worker.check_still_a_member()
-            self.assign(None)
-            self._on_assign(self, [TopicPartition(*at) for at in self._next])
+            self._on_assign(
+                self, [TopicPartition(t, p) for t in INPUTS for p in self._worker.partitions]
+            )
 
     def _read(self, at):
         offset, records = self._next[at], self._world.topics[at]
@@ -70,15 +77,15 @@ class Consumer:
             return Message(**where, error=END)
         self._told_of_end.discard(at)
         self._next[at] += 1
-        return Message(**where, value=records[offset])
+        return Message(**where, **records[offset])
 
 
 class Producer:
     def __init__(self, worker, on_delivery):
         self._worker, self._on_delivery, self.unsent = worker, on_delivery, []
 
-    def produce(self, topic, value, key):
-        self.unsent.append((topic, value))
+    def produce(self, topic, value, key, partition=None, headers=None):
+        self.unsent.append((topic, value, key, partition, headers))
 
     def poll(self, _):
         self._worker.step()
@@ -94,5 +101,11 @@ class Producer:
 
     def lose_some(self):
         rng = self._worker.rng
-        lost = rng.random()
-        self.unsent = [each for each in self.unsent if rng.random() > lost]
+        lost, broken = rng.random(), set()  # an idempotent producer leaves no hole in a partition
+
+        def is_kept(topic, _, key, partition, __):
+            if rng.random() < lost:
+                broken.add((topic, key if partition is None else partition))
+            return (topic, key if partition is None else partition) not in broken
+
+        self.unsent = [each for each in self.unsent if is_kept(*each)]

@@ -12,7 +12,7 @@ _TABLE = r'(?:"\w+"\.)?(?P<table>\w+)'
 _STATEMENTS = {
     "insert": rf"INSERT INTO {_TABLE} \((?P<columns>.+)\) VALUES \(.+\) USING TIMESTAMP \?",
     "delete": rf"DELETE FROM {_TABLE} USING TIMESTAMP \? WHERE (?P<where>.+)",
-    "select": rf"SELECT (?P<columns>.+) FROM {_TABLE} WHERE (?P<where>.+)",
+    "select": rf"SELECT (?P<columns>.+) FROM {_TABLE}(?: WHERE (?P<where>.+))?",
     "swap": rf"UPDATE {_TABLE} SET (?P<columns>\w+) = \? WHERE (?P<where>\w+) = \? IF \w+ = \?",
 }
 
@@ -30,7 +30,9 @@ def _parse(text):
                 table=parts["table"],
                 keys=keys,
                 columns=parts.get("columns", "").split(", "),
-                where=[each.split()[0] for each in parts.get("where", "?").split(" AND ")],
+                where=[
+                    each.split()[0] for each in (parts.get("where") or "").split(" AND ") if each
+                ],
             )
     raise NotImplementedError(text)
 
@@ -104,11 +106,12 @@ def run_all(requests):
     return [request() for request in requests]
 
 
-def connect(tables, settings, patch, carry=run_all):
+def connect(tables, settings, patch, carry=run_all, now_us=None):
     """`carry` takes requests that are in flight together, and runs, loses or delays each."""
     patch(cassandra, "make_cluster", lambda _: _Session(tables, carry))
     patch(cassandra, "create_missing", lambda *_: None)
     patch(cassandra, "execute_concurrent", _Session.execute_together)
     patch(cassandra, "BatchStatement", _Batch)
     patch(cassandra.CassandraStore, "_agree_on_shards", lambda _: settings.cassandra_shards)
+    patch(cassandra.CassandraStore, "now_us", lambda _: now_us())
     return cassandra.CassandraStore(settings)

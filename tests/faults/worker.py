@@ -12,7 +12,7 @@ from tests.faults.tables import run_all
 
 
 class Worker:
-    """It is also its session's model, saver and view of the topics' ends."""
+    """It is also its session's model, executors and view of the topics' ends."""
 
     model_version, shadow_version = HistoryPredictor.model_version, None
     scorecard = HistoryPredictor.scorecard
@@ -25,27 +25,26 @@ class Worker:
     def run(self):
         """Calls what the agents and timers do. Returns when all is done or it must leave."""
         world, no_fraud = self.world, SimpleNamespace(scorer=lambda: None)
-        servers = Servers(
-            self, world.partition_count, world.connect(self._carry), self, self, no_fraud
-        )
-        session = Session(world.settings, servers, Health(60), world.replay)
+        store = world.connect(self._carry)
+        servers = Servers(self, world.partition_count, store, self, self, None, self, no_fraud)
+        session = Session(world.settings, servers, Health(60), world.replay, drain=False)
 
         def through_the_stages(parts):
             for applied in parts:
                 session.publish(session.predict(applied))
 
         while True:
-            ended, batch = world.input_ended, session.fetch()
+            session._timekeeper._drain = world.input_ended
+            batch = session.fetch()
             through_the_stages(session.apply(batch))
             if self.leaving:
                 session.finish()
                 return
             if self.rng.random() < 0.7:
-                through_the_stages(session.follow_wall_clock())
+                through_the_stages(session.keep_time())
             if self.rng.random() < 0.7:
                 session.checkpoint_if_due()
-            if ended and not batch.events and session.has_read_all():
-                through_the_stages(session.bring_clocks_level())
+            if session.is_drained:
                 for partition in self.partitions if world.replay else ():
                     through_the_stages(session._engine.advance(partition, world.today))
                 if session.finish():
@@ -79,8 +78,11 @@ class Worker:
         self.step(can_fail=True)
         return {at: len(self.world.topics[at]) for at in positions}
 
-    def submit(self, work, changes):
-        return _BackgroundSave(self, lambda: work(changes))
+    def name(self, topic):
+        return topic
+
+    def submit(self, work, *arguments):
+        return _InBackground(self, lambda: work(*arguments))
 
     def _carry(self, requests):
         self.step(in_store=True)
@@ -91,7 +93,7 @@ class Worker:
         raise UnavailableError("timed out")
 
 
-class _BackgroundSave:
+class _InBackground:
     def __init__(self, worker, work):
         self._worker, self._work, self._done, self._error = worker, work, False, None
         worker.world.spawn(worker, self._run)
@@ -104,10 +106,11 @@ class _BackgroundSave:
             self._worker.world.wait()
         if self._error:
             raise self._error
+        return self._result
 
     def _run(self):
         try:
-            self._work()
+            self._result = self._work()
         except UnavailableError as error:
             self._error = error
         self._done = True

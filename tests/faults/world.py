@@ -12,14 +12,27 @@ from greenlet import getcurrent, greenlet
 from duecast.config import Settings
 from duecast.core import history
 from duecast.core.calendar import Calendar
+from duecast.core.events import LATEST_US, TRANSACTION_TAG, FraudReported
 from duecast.core.units import micros_of
-from duecast.engine import engine
+from duecast.engine import engine, stepper
 from duecast.engine.cache import AccountCache
 from duecast.errors import UnavailableError
-from duecast.schemas import ACCOUNT_INPUTS, DEAD_LETTERS, INPUTS
+from duecast.schemas import ACCOUNT_INPUTS, FRAUD_REPORTS, INPUTS, REPAYMENTS, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.schemas.records import record_of
-from duecast.streams import checkpoint, consumer, load, publisher, session
+from duecast.state.format import encode_erasure
+from duecast.streams import (
+    checkpoint,
+    consumer,
+    horizon,
+    intake,
+    lag,
+    load,
+    publisher,
+    session,
+    timekeeper,
+)
+from duecast.streams.markers import ERASED
 from tests.faults import books, kafka, tables
 from tests.faults.worker import Worker
 from tests.support.events import START
@@ -64,6 +77,9 @@ class World:
         self.today = self.calendar.day(START)
         self._last_day = self.calendar.day(START + timedelta(days=days + rng.choice([1, 2, 7])))
         self.input_ended = False
+        self.reports, self.junked, self.erased = [], set(), set()
+        self._junk_chance, self._erasure_chance = (rng.choice([0, 0, 0, 0.03]) for _ in range(2))
+        self._misplaces = rng.random() < 0.15
 
         self.faults = Counter()
         self._faults_left, self._fault_chance = rng.randint(1, 20), rng.choice([0.003, 0.01, 0.03])
@@ -82,14 +98,16 @@ class World:
             self._late.pop()()
 
     def connect(self, carry=tables.run_all):
-        return tables.connect(self._tables, self.settings, self._patch, carry)
+        return tables.connect(self._tables, self.settings, self._patch, carry, self._now_us)
 
     def deliver(self, records):
-        for topic, value in records:
-            record = CODEC.decode(topic, value)
-            if topic == DEAD_LETTERS:
-                record = CODEC.decode_event(record["topic"], record["value"])
-            self.outputs[topic].append(record)
+        for topic, value, key, partition, headers in records:
+            if topic in INPUTS:
+                self._append(topic, partition, value, key, headers)
+            elif value is None:
+                self.outputs[topic].append({"user_id": key, "erased": True})
+            else:
+                self.outputs[topic].append(CODEC.decode(topic, value))
 
     def land_later(self, request):
         self._late.insert(self.rng.randint(0, len(self._late)), request)
@@ -125,9 +143,9 @@ class World:
         patch(publisher, "Producer", lambda config: self._running.new_producer(config))
         clock = SimpleNamespace(
             monotonic=lambda: self._turn * self._seconds_per_turn,
-            time_ns=lambda: (micros_of(self.calendar.start(self.today + 1)) - 1) * 1000,
+            time_ns=lambda: self._now_us() * 1000,
         )
-        for module in (consumer, load, session):
+        for module in (consumer, horizon, intake, lag, load, session, timekeeper):
             patch(module, "time", clock)
         for module in (checkpoint, consumer):
             patch(module, "log", SILENT)
@@ -137,6 +155,10 @@ class World:
         patch(load, "BACKLOG_EVENTS", rng.choice([3, 4096]))
         patch(load, "FAR_BEHIND_RECORDS", rng.choice([2, 10_000]))
         patch(load, "BACKLOG_SECONDS", 5)
+        patch(engine, "USERS_WOKEN_GENTLY", 1)
+        patch(stepper, "BACKFILL_PAUSE_SECONDS", rng.choice([0, 1, 30]))
+        for name in ("CORRECTION_SECONDS", "LATE_EVENT_SECONDS"):
+            patch(stepper, name, rng.choice([0.1, getattr(stepper, name)]))
         patch(engine, "AccountCache", lambda *needs: AccountCache(*needs[:2], self.cache_bytes))
 
     def _run_tasks(self):
@@ -157,16 +179,49 @@ class World:
             if task.dead:
                 self._tasks.remove(entry)
 
+    def _now_us(self):
+        return micros_of(self.calendar.start(self.today + 1)) - 1
+
     def _send(self, count):
+        rng = self.rng
         for _ in range(min(count, len(self._unsent))):
             event = self._unsent.pop()
-            topic = ACCOUNT_INPUTS[event.identity[0]]
-            partition = murmur2(event.user_id.encode(), len(PARTITIONS))
-            self.topics[topic, partition] += CODEC.encode(topic, [record_of(event)])
-            ahead = self.rng.random() < 0.1  # a producer's clock may be a day fast
+            self._produce(ACCOUNT_INPUTS[event.identity[0]], event)
+            ahead = rng.random() < 0.1  # a producer's clock may be a day fast
             self.today = max(self.today, self.calendar.day_at(event.at_us) - ahead)
+            if event.identity[0] == TRANSACTION_TAG and rng.random() < 0.05:
+                self.reports.append(FraudReported(event.transaction_id, event.user_id, event.at_us))
+                self._produce(FRAUD_REPORTS, self.reports[-1])
+            if rng.random() < self._junk_chance:
+                self.junked.add(event.user_id)
+                self._append(REPAYMENTS, self._partition_for(event.user_id), b"junk", event.user_id)
+            if rng.random() < self._erasure_chance and event.user_id not in self.erased:
+                self._erase(event.user_id)
         if not self._unsent:
             self.today, self.input_ended = self._last_day, True
+
+    def _produce(self, topic, event):
+        [value] = CODEC.encode(topic, [record_of(event)])
+        self._append(topic, self._partition_for(event.user_id), value, event.user_id)
+
+    def _erase(self, user_id):
+        self.erased.add(user_id)
+        self.connect().erase(user_id, encode_erasure(LATEST_US))
+        for topic in (TRANSACTIONS, FRAUD_REPORTS):
+            self._append(topic, self._partition_for(user_id), None, user_id, {ERASED: b"1"})
+
+    def _partition_for(self, user_id):
+        """A producer with another partitioner still keeps each user's records in order."""
+        return (murmur2(user_id.encode(), len(PARTITIONS)) + self._misplaces) % len(PARTITIONS)
+
+    def _append(self, topic, partition, value, key, headers=None):
+        key, headers = (
+            key if isinstance(key, bytes) else key.encode(),
+            list((headers or {}).items()),
+        )
+        self.topics[topic, partition].append(
+            {"value": value, "key": key, "headers": headers or None}
+        )
 
     def _start_workers(self, partitions):
         for share in self.rng.choice([[partitions], [(each,) for each in partitions]]):

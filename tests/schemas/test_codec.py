@@ -49,11 +49,14 @@ NEWER = {
 
 
 class RegistryHandler(BaseHTTPRequestHandler):
-    """The two calls that we make of a Schema Registry."""
+    """A Schema Registry that can fail. tests/clusters has a real one."""
 
     def do_POST(self):
-        self.server.schemas.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        self.answer(200, {"id": len(self.server.schemas)})
+        schema = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if "/versions" not in self.path:
+            return self.answer(404, {"error_code": 40401, "message": "Subject not found"})
+        self.server.schemas.append(schema)
+        return self.answer(200, {"id": len(self.server.schemas)})
 
     def do_GET(self):
         number = int(self.path.split("?")[0].rsplit("/", 1)[1])
@@ -320,3 +323,24 @@ def test_an_avro_field_that_changes_the_meaning_is_refused_too(tmp_path):
         Codec(Settings(writer_schemas=tmp_path)).decode_event(
             TRANSACTIONS, single_object_header(schema) + body
         )
+
+
+def with_scale(scale):
+    return json.loads(
+        json.dumps(schema_of(TRANSACTIONS)).replace('"scale": 4', f'"scale": {scale}')
+    )
+
+
+def test_money_of_another_scale_is_read_right_or_refused(registry, tmp_path):
+    cents = with_scale(2)
+    fields = {"transaction_id": "t", "user_id": "u", "currency": "EUR", "amount": Decimal("12.50")}
+    body = written_with(cents, fields | {"created_at": datetime(2024, 1, 1, tzinfo=UTC)})
+    renamed = cents | {"namespace": "bank"}
+    registry.schemas.append({"schema": json.dumps(cents)})
+    for name, schema in (("cents", cents), ("renamed", renamed)):
+        (tmp_path / f"{name}.avsc").write_text(json.dumps(schema))
+    codec = Codec(Settings(registry_options=registry.options, writer_schemas=tmp_path))
+    for header in (b"\0\0\0\0\1", single_object_header(renamed)):
+        assert codec.decode_event(TRANSACTIONS, header + body).amount_e4 == 125_000
+    with pytest.raises(InvalidEventError, match=r"cents\.avsc.*scale"):
+        codec.decode_event(TRANSACTIONS, single_object_header(cents) + body)

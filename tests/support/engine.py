@@ -7,7 +7,8 @@ import numpy as np
 from duecast.config import Settings
 from duecast.core.tokens import DelayOutput, Token
 from duecast.engine.embedded import CallbackPublisher, EmbeddedEngine
-from duecast.engine.engine import CORRECTION_SECONDS, PartitionEvents
+from duecast.engine.engine import PartitionEvents
+from duecast.engine.stepper import CORRECTION_SECONDS
 from duecast.models.score.scorecard import prior_scorecard
 from duecast.state.accounts import load_account
 from duecast.state.sqlite import SqliteStore
@@ -63,12 +64,14 @@ class Harness:
         return [refusal.reason for refusal in refusals]
 
     def wait(self, seconds=CORRECTION_SECONDS):
-        self.engine.now += seconds
-        self.engine.complete(self.engine.release_held(0))
+        self._settle(self.engine.clocks[0].day, seconds)
 
     def advance(self, day):
-        self.engine.now += CORRECTION_SECONDS
-        self.engine.complete(self.engine.advance(0, DAY_ZERO + day))
+        self._settle(DAY_ZERO + day, CORRECTION_SECONDS)
+
+    def _settle(self, day, seconds):
+        self.engine.stepper.now += seconds
+        self.engine.complete(self.engine.advance(0, day, self.engine.stepper.now))
 
     def latest(self, user="u"):
         updates = [update for update in self.scores if update["user_id"] == user]

@@ -83,6 +83,16 @@ class Deployment:
     def read(self, topic):
         return list(read_records(self.settings, topic, drain=True))
 
+    def latest(self):
+        """Each user's score, as a consumer would keep it."""
+        latest = {}
+        for update in self.read("score-updated"):
+            if update.get("erased"):
+                latest.pop(update["user_id"], None)
+            elif update["sequence"] >= latest.get(update["user_id"], update)["sequence"]:
+                latest[update["user_id"]] = update
+        return latest
+
     def close(self):
         for worker in self._workers:
             worker.kill()

@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import astuple
 
 from duecast.queries.user_data import export_user
-from duecast.schemas import AMENDMENTS, DEAD_LETTERS, EXPORTS, TOPICS
+from duecast.schemas import AMENDMENTS, CLOSED_LETTERS, DEAD_LETTERS, EXPORTS, TOPICS
 from duecast.state.accounts import full_history, load_account
 from duecast.state.cassandra import CassandraStore
 from tests.faults.checks import grouped
@@ -30,7 +30,9 @@ def check_upgrade(upgraded, stack, folder):
     """`upgraded` holds what the release left. Raises at the first fault, or returns counts."""
     use_priors(upgraded, folder)
     first, unread, rest = (unpack_events(folder / f"{n}.json") for n in ("first", "unread", "rest"))
-    before = {topic: upgraded.read(topic) for topic in set(TOPICS) - {AMENDMENTS, EXPORTS}}
+    before = {
+        topic: upgraded.read(topic) for topic in set(TOPICS) - {AMENDMENTS, EXPORTS, CLOSED_LETTERS}
+    }
     assert all(before.values()), "a topic is empty, so its records go untested"
     assert not [each for some in before.values() for each in some if "undecodable" in each]
     with closing(CassandraStore(upgraded.settings)) as store:
@@ -41,8 +43,8 @@ def check_upgrade(upgraded, stack, folder):
             changed = ["sequence"]
             if load_account(store, export["user_id"], UTC_CALENDAR).profile.allocated_us:
                 changed += ["status", "days_past_due", "open_amounts"]  # 0.1.0 dropped an excess
-            export["transactions"].sort(key=itemgetter("transaction_id"))
-            ours["transactions"].sort(key=attrgetter("transaction_id"))
+            export.get("transactions", []).sort(key=itemgetter("transaction_id"))
+            ours.get("transactions", []).sort(key=attrgetter("transaction_id"))
             kept = {name: value for name, value in export.items() if name not in changed}
             assert _holds(json.loads(msgspec.json.encode(ours)), kept), export["user_id"]
 

@@ -53,6 +53,8 @@ for command in (
     operate.export,
     operate.erase,
     operate.repartition,
+    operate.rebuild,
+    operate.rebind,
 ):
     app.command()(command)
 app.add_typer(stack.app, name="stack")

@@ -30,14 +30,15 @@ from duecast.core.outcome import Outcome
 from duecast.core.profile import pack_profile, unpack_profile
 from duecast.core.record import AccountRecord, Fold
 from duecast.core.tokenizer import DelayRow
-from duecast.errors import InvalidEventError
+from duecast.errors import ConflictError, InvalidEventError
 
-# Together these keep a stored account below the 16 MB that Cassandra takes in one write.
+# These bound the time and memory that one user can take.
 MAX_EVENTS = 500_000
 MAX_OPEN_TRANSACTIONS = 10_000
 MAX_ARCHIVED_PROFILE_BYTES = 6 << 20
 LARGE_PROFILE_BYTES = 96 << 10  # a larger one is not stored a second time
 FEWEST_SNAPSHOT_EVENTS = 4
+SEQUENCES_PER_EVENT = 100_000  # above the number of any day
 
 _FIRST_POSSIBLE: Order = (EARLIEST_US, -2 * LATEST_US, "")
 
@@ -105,11 +106,9 @@ class Account:
 
     @property
     def sequence(self) -> int:
-        """Grows with every event and day. Neither depends on how events were batched.
-
-        The even number before it is for a score whose warnings are held back.
-        """
-        return self.record.event_count * 100_000 + 2 * self.record.day + 1
+        """Grows with every event and day. Neither depends on how events were batched."""
+        record = self.record
+        return (record.event_count + record.rescorings) * SEQUENCES_PER_EVENT + record.day
 
     def fold_to_store(self) -> Fold:
         """With a snapshot, where that saves more than it costs."""
@@ -171,6 +170,33 @@ class Account:
                     outcomes.append(outcome)
         return outcomes
 
+    def set_back(self, day: int) -> list[Outcome]:
+        """Undo days that have not come. Returns the outcomes that this changes."""
+        record, outcomes = self.record, []
+        for debt in self.profile.debts.values():
+            if (outcome := debt.outcome(day)) != debt.outcome(record.day):
+                outcomes.append(outcome or Outcome(debt.transaction, "retracted"))
+        record.day, record.restates = day, record.restates or bool(outcomes)
+        record.rescorings += 1
+        record.warnings.highs = [(score, min(last, day)) for score, last in record.warnings.highs]
+        return outcomes
+
+    def end_backfill(self, outcomes: list[Outcome]) -> dict[str, Debt | None]:
+        """Adds the outcomes that waited. Returns the open debts, those that it brought in full."""
+        record, debts = self.record, self.profile.debts
+        assert record.backfill
+        backfill, record.backfill = record.backfill, None
+        told = {outcome.transaction.transaction_id for outcome in outcomes}
+        waiting = (debts[key] for key in sorted(backfill.unsaid & debts.keys() - told))
+        outcomes += filter(None, (debt.outcome(record.day) for debt in waiting))
+        if (behind := backfill.published_sequence - self.sequence) >= 0:
+            record.rescorings += behind // SEQUENCES_PER_EVENT + 1
+        return {
+            key: debt if key in backfill.drawn else None
+            for key, debt in debts.items()
+            if debt.unpaid_e4
+        }
+
     def _is_plain(self, repayment: RepaymentSettled) -> bool:
         """It pays what is unpaid, and so can undo no outcome."""
         debts = self.profile.debts
@@ -221,9 +247,8 @@ class Account:
         effect = EventEffect(self._news(keys, before, after.debts), *after.drawn or ())
         if is_newest and type(event) is not RepaymentSettled:
             effect.outcomes += self._withdrawn(event, own, after.debts, effect.outcomes)
-        is_backdated = bool(effect.drawn and effect.drawn.due_day < self.record.day)
         effect.was_refolded = True
-        effect.awaits_more = corrects or is_backdated or not fold.unmatched.isdisjoint(named)
+        effect.awaits_more = corrects or not fold.unmatched.isdisjoint(named)
         return effect
 
     def _mentions_of_new(
@@ -239,7 +264,7 @@ class Account:
                 return None
         own = self.history.mentioning({identity}, recent, archive)
         if any(each.identity == identity and each.revision == event.revision for each in own):
-            raise InvalidEventError(
+            raise ConflictError(
                 f"{event.id_field} {identity[1]!r} is known with different content: "
                 "send a correction with a higher revision"
             )

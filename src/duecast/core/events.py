@@ -231,11 +231,14 @@ class FraudReported(Struct, gc=False):
     kind: FraudKind = "fraud"
     attributes: dict[str, str] | None = None
     amount_e4: int | None = None
+    currency: str | None = None
 
     def check(self) -> None:
         _check_id("user_id", self.user_id)
         _check_id("transaction_id", self.transaction_id)
         _check_time("reported_at", self.at_us)
+        if self.currency is not None:
+            self.currency = _checked_currency(self.currency)
         if self.kind not in get_args(FraudKind):
             raise InvalidEventError(f"kind must be one of {', '.join(get_args(FraudKind))}")
         self.attributes = _checked_attributes(self.attributes) if self.attributes else None

@@ -118,6 +118,9 @@ class CreditProfile(Struct, array_like=True, gc=False):
         self.waiting, self.credits = self.waiting or None, self.credits or None
         return touched
 
+    def has_overdue(self, day: int) -> bool:
+        return bool(self.by_due_day) and self.by_due_day[0][0] < day
+
     def with_disputes_excused(self, day: int) -> CreditProfile:
         """A copy to read, in which each disputed part is a debt of its own that is due later."""
         evidence = {currency: each.copy() for currency, each in self.evidence.items()}

@@ -3,8 +3,10 @@
 from msgspec import Struct, field
 
 from duecast.core.aging import Status
+from duecast.core.backfill import Backfill
 from duecast.core.events import BEFORE_ALL, Order
 from duecast.core.forecasts import Forecasts
+from duecast.core.gaps import Gap
 from duecast.core.hindsight import Corrections
 from duecast.core.mentions import ArchivedIds
 from duecast.core.packed_list import PackedList
@@ -30,6 +32,15 @@ class AccountRecord(Struct, array_like=True, forbid_unknown_fields=True, gc=Fals
     opened_day: int = 0  # on which its first event was read
     restates: bool = False  # an outcome has depended on more than the debt's own repayments
     unsent_outcomes: dict[str, bytes] | None = None  # see `engine.outbox`
+    unsent_warnings: list[bytes] | None = None
+    backfill: Backfill | None = None
+    gaps: dict[str, Gap] | None = None  # by dead letter
+    fraud_window_currency: str = ""
+    rescorings: int = 0  # for causes other than an event or a later day
+
+    @property
+    def has_unsent(self) -> bool:
+        return bool(self.unsent_outcomes or self.unsent_warnings)
 
 
 class Fold(Struct, array_like=True, gc=False):

@@ -1,5 +1,6 @@
 """Early warnings: raised once when a condition begins, cleared once when it ends."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from heapq import nsmallest
 from typing import TYPE_CHECKING, Literal
@@ -14,6 +15,13 @@ if TYPE_CHECKING:  # the client reads the thresholds, and has no numpy
 MOST_UNMATCHED_WARNINGS = 20  # for one user at a time; the rest wait their turn
 
 Severity = Literal["low", "medium", "high", "critical"]
+FLAGS = ("likely_late", "high_utilization")  # of single transactions
+_SEVERITIES: dict[str, Severity] = {
+    "score_drop": "medium",
+    "likely_late": "high",
+    "high_utilization": "low",
+    "unknown_debt": "low",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,7 @@ class ActiveWarning(Struct, array_like=True, gc=False):
     episode: int  # how often this user has met this condition
     severity: Severity
     transaction_ids: list[str]
+    warning_id: str = ""  # once it has been published
 
 
 class WarningChange(Struct, gc=False):
@@ -54,6 +63,7 @@ class WarningState(Struct, array_like=True, gc=False):
     highs: list[tuple[int, int]] = []  # falling scores, each with the last day that it stood
     highs_are_odds: bool = False  # those that 0.1.0 stored are of the paper's score
     withheld: bool = False  # one would have been raised, and waits for more events
+    episodes_before: int = 0  # after a rebuild, more than any that were lost
 
     def past_due(self, aging: Aging, limits: Thresholds, hold: bool) -> list[WarningChange]:
         """With `hold`, a repayment may be waiting unread, so nothing is raised."""
@@ -64,8 +74,9 @@ class WarningState(Struct, array_like=True, gc=False):
                 continue
             message = f"A payment is {days} days past due: ask the user when it will be made."
             evidence = {"days_past_due": float(days), "threshold_days": float(threshold)}
-            severity, debt_id = _past_due_severity(threshold), aging.oldest_overdue
-            changes.append(self._raise(condition, "past_due", severity, debt_id, message, evidence))
+            changes.append(
+                self._raise(condition, "past_due", aging.oldest_overdue, message, evidence)
+            )
         if not aging.written_off:  # writing a debt off is no cure
             for condition, warning in list(self.active.items()):
                 if warning.kind == "past_due" and days <= int(condition.rpartition("_")[2]):
@@ -74,9 +85,8 @@ class WarningState(Struct, array_like=True, gc=False):
                     changes.append(self._clear(condition, message))
         return changes
 
-    def score(
-        self, score: int, day: int, limits: Thresholds, hold: bool = False
-    ) -> list[WarningChange]:
+    def note_score(self, score: int, day: int, limits: Thresholds) -> int:
+        """Returns how far it is below the recent high."""
         if not self.highs_are_odds:
             self.highs, self.highs_are_odds = [], True
         highs = self.highs
@@ -87,14 +97,19 @@ class WarningState(Struct, array_like=True, gc=False):
         highs.append((score, day))
         while highs[0][1] < day - limits.score_drop_days:
             del highs[0]
-        drop = highs[0][0] - score
+        return highs[0][0] - score
+
+    def score(
+        self, score: int, day: int, limits: Thresholds, hold: bool = False
+    ) -> list[WarningChange]:
+        drop = self.note_score(score, day, limits)
         if "score_drop" in self.active:
             if drop < limits.score_drop_points / 2:  # the gap stops a wavering score from repeating
                 return [self._clear("score_drop", f"The score has steadied at {score}.")]
         elif drop >= limits.score_drop_points and self._may_raise("score_drop", hold):
             message = f"The score fell from {score + drop} to {score}: review the credit limit."
             evidence = {"high_score": float(score + drop), "drop_points": float(drop)}
-            return [self._raise("score_drop", "score_drop", "medium", None, message, evidence)]
+            return [self._raise("score_drop", "score_drop", None, message, evidence)]
         return []
 
     def unmatched(self, transaction_ids: frozenset[str], hold: bool) -> list[WarningChange]:
@@ -113,7 +128,7 @@ class WarningState(Struct, array_like=True, gc=False):
                     "An event names a transaction that has not arrived: send it, or correct the "
                     "event. Until then any amount that was paid counts as paid on account."
                 )
-                changes.append(self._raise(condition, "unknown_debt", "low", key, message, {}))
+                changes.append(self._raise(condition, "unknown_debt", key, message, {}))
         return changes
 
     def drawn(self, debt: Debt, p_late_30: float, limits: Thresholds) -> list[WarningChange]:
@@ -123,25 +138,33 @@ class WarningState(Struct, array_like=True, gc=False):
                 f"A new transaction has a {p_late_30:.0%} chance of being over 30 days late: "
                 "review it before extending more credit."
             )
-            changes += self._flag("likely_late", "high", debt, message, {"p_late_30": p_late_30})
+            changes += self._flag("likely_late", debt, message, {"p_late_30": p_late_30})
         if usual is not None and debt.utilization - usual >= limits.utilization_above_habit:
             message = (
                 f"A new transaction has a utilization of {debt.utilization:.0%}, against a usual "
                 f"{usual:.0%}: ask what it is for."
             )
             evidence = {"utilization": debt.utilization, "usual_utilization": usual}
-            changes += self._flag("high_utilization", "low", debt, message, evidence)
+            changes += self._flag("high_utilization", debt, message, evidence)
         return changes
 
-    def closed(self, transaction_id: str) -> list[WarningChange]:
+    def closed(self, is_open: Callable[[str], bool]) -> list[WarningChange]:
         changes = []
-        for condition in ("likely_late", "high_utilization"):
-            warning = self.active.get(condition)
-            if warning and warning.transaction_ids == [transaction_id]:
-                changes.append(self._clear(condition, "No flagged transaction is open any more."))
-            elif warning and transaction_id in warning.transaction_ids:
-                warning.transaction_ids.remove(transaction_id)
+        for condition in FLAGS:
+            if warning := self.active.get(condition):
+                if still_open := list(filter(is_open, warning.transaction_ids)):
+                    warning.transaction_ids = still_open
+                else:
+                    message = "No flagged transaction is open any more."
+                    changes.append(self._clear(condition, message))
         return changes
+
+    def restore(self, condition: str, warning_id: str) -> None:
+        """One that consumers hold. What it flags is found again from the events."""
+        kind = next((k for k in ("past_due", "unknown_debt") if condition.startswith(k)), condition)
+        severity = _severity(kind, condition)
+        debt_ids = [condition.removeprefix(f"{kind}_")] if kind == "unknown_debt" else []
+        self.active[condition] = ActiveWarning(kind, 0, severity, debt_ids, warning_id)
 
     def _may_raise(self, condition: str, hold: bool) -> bool:
         if condition in self.active:
@@ -150,27 +173,28 @@ class WarningState(Struct, array_like=True, gc=False):
         return not hold
 
     def _flag(
-        self, kind: str, severity: Severity, debt: Debt, message: str, evidence: dict[str, float]
+        self, kind: str, debt: Debt, message: str, evidence: dict[str, float]
     ) -> list[WarningChange]:
         """One warning stands for as long as any transaction that it flagged is open."""
         transaction_id = debt.transaction.transaction_id
         if warning := self.active.get(kind):
             warning.transaction_ids.append(transaction_id)
             return []
-        return [self._raise(kind, kind, severity, transaction_id, message, evidence)]
+        return [self._raise(kind, kind, transaction_id, message, evidence)]
 
     def _raise(
         self,
         condition: str,
         kind: str,
-        severity: Severity,
         transaction_id: str | None,
         message: str,
         evidence: dict[str, float],
     ) -> WarningChange:
-        episode = self.episodes[condition] = self.episodes.get(condition, 0) + 1
+        episode = self.episodes[condition] = self.episodes.get(condition, self.episodes_before) + 1
         debt_ids = [transaction_id] if transaction_id else []
-        warning = self.active[condition] = ActiveWarning(kind, episode, severity, debt_ids)
+        warning = self.active[condition] = ActiveWarning(
+            kind, episode, _severity(kind, condition), debt_ids
+        )
         return WarningChange(condition, warning, "raised", message, evidence)
 
     def _clear(self, condition: str, message: str) -> WarningChange:
@@ -189,7 +213,10 @@ def fraud_warning(transaction_id: str, fraud_score: float) -> WarningChange:
     return WarningChange(f"fraud_{transaction_id}", warning, "raised", message, evidence)
 
 
-def _past_due_severity(threshold_days: int) -> Severity:
+def _severity(kind: str, condition: str) -> Severity:
+    if kind != "past_due":
+        return _SEVERITIES[kind]
+    threshold_days = int(condition.rpartition("_")[2])
     if threshold_days >= DEFAULT_AFTER_DAYS:
         return "critical"
     return "high" if threshold_days >= 60 else "medium" if threshold_days >= 30 else "low"

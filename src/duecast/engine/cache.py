@@ -1,7 +1,7 @@
 """The accounts held in memory, within a budget, and which of them await saving."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from duecast.core.account import Account
 from duecast.core.archive import Chunk
@@ -56,9 +56,10 @@ class AccountCache:
             if not (self.is_unsaved(user_id) or user_id in self._saving):
                 self.drop(user_id)
 
-    def pack(self) -> None:
+    def pack(self, user_ids: Collection[str] | None = None) -> None:
         """Do the bulk of `take_changes` ahead of it. Call it between batches only."""
-        for user_id, partition in self.changed.items():
+        for user_id in list(self.changed) if user_ids is None else self.changed.keys() & user_ids:
+            partition = self.changed.pop(user_id)
             account = self.accounts[user_id]
             self._packed[user_id] = (
                 partition,
@@ -67,19 +68,24 @@ class AccountCache:
             self._weigh(account)
             if account.history.unsaved_chunks:
                 self._with_chunks.add(user_id)
-        self.changed.clear()
 
-    def take_changes(self, by_partition: Mapping[int, Changes]) -> None:
-        self.pack()
-        for user_id, (partition, stored) in self._packed.items():
+    def take_changes(
+        self, by_partition: Mapping[int, Changes], user_ids: Collection[str] | None = None
+    ) -> None:
+        """Of these users, or of all."""
+        self.pack(user_ids)
+        taken = self._packed if user_ids is None else filter(self.is_unsaved, user_ids)
+        self._saving = dict.fromkeys(taken)
+        for user_id in self._saving:
+            partition, stored = self._packed.pop(user_id)
             changes = by_partition[partition]
             changes.accounts[user_id] = stored
             if user_id in self._with_chunks:
+                self._with_chunks.remove(user_id)
                 unsaved = self.accounts[user_id].history.unsaved_chunks
                 for chunk_id, chunk in unsaved.items():
                     changes.chunks[user_id, chunk_id] = encode_chunk(chunk)
                     self._saving_chunks.append((unsaved, chunk_id, chunk))
-        self._saving, self._packed, self._with_chunks = dict.fromkeys(self._packed), {}, set()
 
     def mark_saved(self) -> None:
         for user_id in self._saving:
@@ -103,6 +109,9 @@ class AccountCache:
             + len(fold.archived_ids.checksums) * 3 // 2
             + (sum(len(mark.profile) for mark in marks.values()) if marks else 0)
             + (sum(map(len, unsent.values())) if unsent else 0)
+            + (sum(map(len, record.unsent_warnings)) if record.unsent_warnings else 0)
+            + (150 * len(record.gaps) if record.gaps else 0)
+            + (300 if record.backfill else 0)
         )
         debts = len(account.profile.debts) or not record.event_count
         weight = 3400 + 2 * packed_bytes + 1300 * debts

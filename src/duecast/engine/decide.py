@@ -1,12 +1,11 @@
 """Turn steps and the model's estimates into scores, warnings and outcomes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from duecast.core.forecasts import Forecast, FraudVerdict
-from duecast.core.outcome import Outcome
-from duecast.core.warnings import Thresholds, fraud_warning
+from duecast.core.warnings import Thresholds, WarningChange, fraud_warning
 from duecast.engine.estimates import Estimates, forecast_of
 from duecast.engine.outbox import Outbox
 from duecast.engine.outputs import (
@@ -25,7 +24,7 @@ class Predicted(Struct):
     steps: list[Step]
     estimates: Estimates
     shadows: dict[int, Forecast]  # by the index of the transaction's row
-    verdicts: Iterator[FraudVerdict]
+    verdicts: dict[int, FraudVerdict]  # by the index of its step
 
 
 def decide(
@@ -36,42 +35,57 @@ def decide(
     said, shadows, verdicts = predicted.estimates, predicted.shadows, predicted.verdicts
     for step in steps:
         account, aging = step.account, step.aging
-        state, forecasts = account.record.warnings, account.record.forecasts
+        forecasts, forecast = account.record.forecasts, None
         assessment = said.assess(account.user_id, aging, step.index, step.row_index)
         account.record.status = assessment.status
-        state.withheld = False
-        changes = state.score(assessment.score, step.day, limits, step.hold_all)
-        if aging.days_past_due or state.active:
-            changes += state.past_due(aging, limits, step.hold_overdue)
-        if step.unmatched or (state.active and step.restates):
-            changes += state.unmatched(step.unmatched, step.hold_overdue)
-
-        forecast = None
         if step.drawn:
             drawn_id = step.drawn.transaction.transaction_id
             forecast = forecast_of(said.delays.drawn[step.drawn_row_index], said.model_version)
             if shadows:
                 forecast.shadow = shadows[step.drawn_row_index]
-            forecast.fraud = next(verdicts, None)
-            if forecast.fraud and forecast.fraud.flagged:
-                changes.append(fraud_warning(drawn_id, forecast.fraud.score))
+            forecast.fraud = verdicts.get(step.index)
             forecasts.keep(drawn_id, forecast)
-            if not (step.outcomes and any(_closes(each, drawn_id) for each in step.outcomes)):
-                changes += state.drawn(step.drawn, forecast.p_late_30, limits)
         for outcome in step.outcomes:
-            transaction_id, closed = outcome.transaction.transaction_id, outcome.closed
-            made = forecasts.find(transaction_id, now_closed=closed)
+            made = forecasts.find(outcome.transaction.transaction_id, now_closed=outcome.closed)
             record = retraining_outcome(step, outcome, made)
-            if not (step.restates and outbox.keep(account, record)):
+            if step.restates:
+                outbox.keep(account, step.claim.partition, record)
+            else:
                 outcomes.append(record)
-            if state.active and closed:
-                changes += state.closed(transaction_id)
 
-        for change in changes:
+        for change in _warning_changes(step, assessment.score, forecast, limits):
+            outbox.keep(account, step.claim.partition, early_warning(step, change, assessment))
+        if forecast and forecast.fraud and forecast.fraud.flagged:  # nothing ever undoes it
+            change = fraud_warning(drawn_id, forecast.fraud.score)
             warnings.append(early_warning(step, change, assessment))
         scores.append(score_update(step, assessment, forecast))
     return {"score-updated": scores, "early-warning": warnings, "retraining-outcomes": outcomes}
 
 
-def _closes(outcome: Outcome, transaction_id: str) -> bool:
-    return outcome.closed and outcome.transaction.transaction_id == transaction_id
+def _warning_changes(
+    step: Step, score: int, forecast: Forecast | None, limits: Thresholds
+) -> list[WarningChange]:
+    record, aging = step.account.record, step.aging
+    state, backfill = record.warnings, step.backfill
+    state.withheld = bool(backfill)
+    if backfill and backfill.trusted_day is None:  # or it is the score of a history with holes
+        state.note_score(score, step.day, limits)
+    if backfill and backfill.published_sequence:  # what stands rests on events still to come
+        return []
+    changes = [] if backfill else state.score(score, step.day, limits, step.hold_all)
+    if aging.days_past_due or state.active:
+        changes += state.past_due(aging, limits, step.hold_overdue)
+    if step.unmatched or (state.active and (step.restates or step.after_backfill is not None)):
+        changes += state.unmatched(step.unmatched, step.hold_overdue)
+    closed = {each.transaction.transaction_id for each in step.outcomes if each.closed}
+    drawn = None if backfill else step.drawn
+    if forecast and drawn and drawn.transaction.transaction_id not in closed:
+        changes += state.drawn(drawn, forecast.p_late_30, limits)
+    if (open_debts := step.after_backfill) is not None:
+        for key, debt in open_debts.items():
+            if debt and (made := record.forecasts.find(key)):
+                changes += state.drawn(debt, made.p_late_30, limits)
+        changes += state.closed(open_debts.__contains__)
+    elif closed and state.active:
+        changes += state.closed(lambda key: key not in closed)
+    return changes

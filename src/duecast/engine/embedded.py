@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import batched
+from math import inf
 
 from duecast.config import Settings
 from duecast.core.events import Event
@@ -41,7 +42,7 @@ class EmbeddedEngine(Engine):
     def complete(self, work: Iterator[Applied]) -> None:
         for applied in work:
             self.publish(self.predict(applied))
-            self.outbox.take()  # with one order of input, no outcome need wait for a save
+            self.outbox.take()  # with one order of input, nothing need wait for a save
             self.cache.changed.update(self.outbox.send_taken())
             if self.needs_save:
                 self.save()
@@ -64,9 +65,8 @@ def replay(
     engine.claim([0])
     for batch in batched(events, settings.batch_records, strict=False):
         for refusal in engine.process([PartitionEvents(0, batch)]):
-            raise DuecastError(f"user {batch[refusal.position].user_id!r}: {refusal.reason}")
-    engine.complete(engine.advance(0, until_day))
-    engine.complete(engine.release_held(0, everyone=True))
+            raise DuecastError(f"user {refusal.user_id!r}: {refusal.reason}")
+    engine.complete(engine.advance(0, until_day, released_until=inf))
     engine.save()
 
 

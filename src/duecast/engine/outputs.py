@@ -15,10 +15,11 @@ from duecast.core.forecasts import Forecast
 from duecast.core.outcome import Outcome
 from duecast.core.score import Assessment
 from duecast.core.units import SECOND_US, decimal_of, decimal_or_none, time_of, time_or_none
-from duecast.core.warnings import WarningChange
+from duecast.core.warnings import ActiveWarning, WarningChange
 from duecast.engine.steps import Step
 
 RECORD_FORMAT = 1
+EPOCHS_TOLD_APART = 4096
 _EMPTY_DIGEST = blake2s(digest_size=16)  # copying it is faster than making one
 
 Output = dict[str, Any]  # a record as its consumers see it
@@ -39,6 +40,8 @@ class ScoreUpdate(Assessment, gc=False):
     as_of: datetime
     cause: str
     active_warnings: list[str]
+    active_warning_ids: list[str]
+    incomplete: bool
     transaction_id: str | None = None
     predicted_delay: PredictedDelay | None = None
     fraud_score: float | None = None
@@ -61,6 +64,7 @@ class EarlyWarning(Struct, gc=False):
     transaction_id: str | None
     score: int
     model_version: str
+    incomplete: bool
     format: int = RECORD_FORMAT
 
 
@@ -84,6 +88,7 @@ class RetrainingOutcome(Struct, gc=False):
     shadow_version: str | None = None
     fraud_score: float | None = None
     fraud_model_version: str | None = None
+    incomplete: bool = False
     format: int = RECORD_FORMAT
 
 
@@ -102,14 +107,29 @@ def output_id(*parts: str) -> str:
     return digest.hexdigest()
 
 
+def published_sequence(step: Step) -> int:
+    """After a crash the same number of events may be other events, so the owner breaks ties.
+
+    A score whose warnings are withheld comes before the one that releases them.
+    """
+    is_final = not step.account.record.warnings.withheld
+    return (2 * step.sequence + is_final) * EPOCHS_TOLD_APART + step.claim.epoch % EPOCHS_TOLD_APART
+
+
+def account_sequence(published: int) -> int:
+    return published // (2 * EPOCHS_TOLD_APART)
+
+
 def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) -> ScoreUpdate:
-    identity = output_id(assessment.user_id, step.cause, step.cause_id)
+    user_id, active = assessment.user_id, step.account.record.warnings.active
     added = (
-        identity,
-        step.sequence,
+        output_id(user_id, step.cause, step.cause_id),
+        published_sequence(step),
         step.as_of,
         step.cause,
-        list(step.account.record.warnings.active),
+        list(active),
+        [_warning_id(user_id, *each) for each in active.items()] if active else [],
+        step.incomplete,
     )
     update = ScoreUpdate(*astuple(assessment) + added)
     if forecast and step.drawn:
@@ -120,12 +140,12 @@ def score_update(step: Step, assessment: Assessment, forecast: Forecast | None) 
 
 def early_warning(step: Step, change: WarningChange, assessment: Assessment) -> EarlyWarning:
     user_id, warning = assessment.user_id, change.warning
-    warning_id = output_id(user_id, change.condition, str(warning.episode))
+    warning_id = _warning_id(user_id, change.condition, warning)
     return EarlyWarning(
         id=output_id(warning_id, change.state),
         warning_id=warning_id,
         user_id=user_id,
-        sequence=step.sequence,
+        sequence=published_sequence(step),
         as_of=step.as_of,
         state=change.state,
         kind=warning.kind,
@@ -136,6 +156,7 @@ def early_warning(step: Step, change: WarningChange, assessment: Assessment) -> 
         transaction_id=warning.transaction_ids[0] if warning.transaction_ids else None,
         score=assessment.score,
         model_version=assessment.model_version,
+        incomplete=step.incomplete,
     )
 
 
@@ -155,6 +176,7 @@ def retraining_outcome(
         outcome.status,
         outcome.delay_days,
         time_or_none(outcome.settled_at_us),
+        incomplete=step.incomplete,
     )
     return _with_what_was_known(record, outcome.transaction, forecast)
 
@@ -172,6 +194,11 @@ def fraud_outcome(
         outcome=report.kind,
     )
     return _with_what_was_known(record, transaction, forecast)
+
+
+def _warning_id(user_id: str, condition: str, warning: ActiveWarning) -> str:
+    warning.warning_id = warning.warning_id or output_id(user_id, condition, str(warning.episode))
+    return warning.warning_id
 
 
 def _with_what_was_known(

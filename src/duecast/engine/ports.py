@@ -39,3 +39,12 @@ class Publisher(Protocol):
 
     def forget(self, user_id: str) -> None:
         """Tell consumers that the user was erased."""
+
+
+class Origins(Protocol):
+    """What a batch's source knows of the event at each position."""
+
+    def arrived_us(self, position: int) -> int: ...
+
+    def letter_id(self, position: int) -> str:
+        """Of its dead letter, should it be refused."""

@@ -17,15 +17,15 @@ from duecast.config import Settings
 from duecast.core.calendar import Calendar
 from duecast.deploy.stack import Stack, default_home
 from duecast.errors import DuecastError, UnavailableError
-from duecast.inference.pointer import REREAD_SECONDS, Pointer, promoted_info, read_pointer
+from duecast.inference.pointer import REREAD_SECONDS, Pointer, read_pointer
 from duecast.inference.repository import Backend, add_to_repository
-from duecast.inference.triton import TritonClient, TritonPredictor
+from duecast.inference.triton import TritonClient, TritonPredictor, served_info
 from duecast.lifecycle.lease import lease
 from duecast.lifecycle.score_check import SCORE_MEASURES, compare_scores, sample_book
 from duecast.models.delay.info import DELAY
 from duecast.models.folder import read_info
 from duecast.models.fraud.info import FRAUD
-from duecast.models.kind import LAYOUT_PARAMETER, ModelInfo, ModelKind
+from duecast.models.kind import ModelKind
 from duecast.models.kinds import KINDS, kind_of
 from duecast.state.cassandra import CassandraStore
 
@@ -160,13 +160,15 @@ class Models:
     ) -> None:
         """Load the model and try it, or refuse it and leave all as it was."""
         name = kind.triton_name(version)
-        info = read_info(folder, kind) if folder else promoted_info(self.store, kind, version)
+        info = read_info(folder, kind) if folder else None
         was_loaded = name in self.triton.ready_models()
         placed = self._place(folder, name) if folder and not was_loaded else None
         try:
             if not was_loaded:
                 self.triton.load(name)
-            self._try(kind, version, info)
+            if info is None and kind is FRAUD:
+                info = served_info(self.store, self.triton, kind, version)
+            kind.try_out(TritonPredictor(self.triton, version, kind).predict, info)
             if incumbent and incumbent != version:
                 self._contest(version, incumbent)
         except DuecastError as error:
@@ -178,12 +180,6 @@ class Models:
             raise DuecastError(f"model {name} was refused ({cause}): nothing changed") from None
         if folder:
             self.store.set_fact(name, msgspec.json.encode(info).decode())
-
-    def _try(self, kind: Kind, version: str, info: ModelInfo | None) -> None:
-        parameters = self.triton.parameters(kind.triton_name(version))
-        if parameters.get(LAYOUT_PARAMETER, kind.layout_digest) != kind.layout_digest:
-            raise DuecastError("it takes other inputs than this version of duecast gives")
-        kind.try_out(TritonPredictor(self.triton, version, kind).predict, info)
 
     def _contest(self, version: str, incumbent: str) -> None:
         if DELAY.triton_name(incumbent) not in self.triton.ready_models():

@@ -16,6 +16,7 @@ Inputs = Sequence[NDArray[Any]]  # one batch, in the order of the kind's `input_
 Layout = dict[str, int | list[str]]  # the columns and sizes that a model was trained on
 # Triton reports a model's parameters, so a model can be used without access to its files.
 LAYOUT_PARAMETER, SCORECARD_PARAMETER = "duecast_layout", "duecast_scorecard"
+INFO_PARAMETER = "duecast_info"  # config.json in base64, for a kind whose workers need it
 
 
 class ModelInfo(msgspec.Struct):

@@ -47,6 +47,11 @@ class AccountAsOf:
     def dated(self) -> dict[str, Any]:
         return {"as_of": date_of(self.day), "clock": "today" if self.is_live else "book"}
 
+    @property
+    def is_incomplete(self) -> bool:
+        backfill = self.account.record.backfill
+        return bool(self.account.record.gaps or (backfill and backfill.trusted_day is not None))
+
     def copy_of_profile(self) -> CreditProfile:
         return unpack_profile(pack_profile(self.account.profile))
 
@@ -57,7 +62,9 @@ class AccountAsOf:
         return assess_profiles(named, predictor, self.day, self.priors, reasons)
 
     def score(self, assessment: Assessment) -> Score:
-        return Score.model_validate(as_outputs([assessment])[0] | self.dated)
+        return Score.model_validate(
+            as_outputs([assessment])[0] | self.dated | {"incomplete": self.is_incomplete}
+        )
 
 
 class Question(NamedTuple):
@@ -92,10 +99,10 @@ def account_as_of(
 
 
 def current_score(as_of: AccountAsOf) -> Question:
-    account = as_of.account
-    aging = aging_of(account.profile, as_of.day, as_of.priors)
-
-    row = delay_row(account.profile, aging.now_local_us)
+    profile, backfill = as_of.account.profile, as_of.account.record.backfill
+    profile = backfill.confirmed(profile, as_of.day) if backfill else profile
+    aging = aging_of(profile, as_of.day, as_of.priors)
+    row = delay_row(profile, aging.now_local_us)
     return Question([row], [aging], lambda assessments, _: as_of.score(assessments[0]))
 
 

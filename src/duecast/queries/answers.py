@@ -57,6 +57,8 @@ class Score(Dated):
     thin_file: bool
     reasons: list[Reason]
     model_version: str
+    incomplete: bool
+    """A record of the user was refused, or their past is still arriving: figures may be wrong."""
 
 
 class Delay(Shape):

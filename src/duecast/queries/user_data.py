@@ -29,6 +29,7 @@ def export_user(store: Store, user_id: str, calendar: Calendar) -> dict[str, Any
         "user_id": user_id,
         "as_of": date_of(record.day),
         "sequence": account.sequence,
+        "open_dead_letters": list(record.gaps or ()),
         "status": record.status or ("default" if aging.any_default else by_age),
         "days_past_due": aging.days_past_due,
         "open_amounts": {currency: decimal_of(e4) for currency, e4 in open_e4.items()},

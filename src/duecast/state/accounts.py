@@ -40,6 +40,11 @@ def load_account(store: Store, user_id: str, calendar: Calendar) -> Account | No
     return account_from(store, user_id, stored, calendar) if stored else None
 
 
+def erased_among(store: Store, user_ids: Collection[str]) -> set[str]:
+    stored = store.load(user_ids) if user_ids else {}
+    return {user_id for user_id, each in stored.items() if decode_account(each)[0].erased_at_us}
+
+
 def full_history(store: Store, account: Account) -> tuple[list[Event], dict[str, Forecast]]:
     """Every version of every event in order, and every forecast, archived ones included."""
     archive = open_archive(store, account.user_id, account.history.unsaved_chunks)

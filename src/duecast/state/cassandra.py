@@ -21,13 +21,14 @@ from msgspec import msgpack
 
 from duecast.config import Settings
 from duecast.errors import DuecastError, UnavailableError
+from duecast.state import overflow
 from duecast.state.cassandra_schema import (
     cassandra_outages,
     create_missing,
     make_cluster,
     qualified,
 )
-from duecast.state.store import Changes, Claim
+from duecast.state.store import Changes, Claim, Progress
 
 EPOCH_SHIFT = 36
 FOREVER = 2**63 - 1  # a timestamp that no later write can beat
@@ -45,6 +46,7 @@ _SAVE_CHUNK = "INSERT INTO chunks (user_id, chunk_id, events) VALUES (?, ?, ?) U
 _SAVE_ALARM = "INSERT INTO alarms (part, day, id, user_ids) VALUES (?, ?, ?, ?) USING TIMESTAMP ?"
 _SAVE_ALARM_DAY = "INSERT INTO alarm_days (part, day) VALUES (?, ?) USING TIMESTAMP ?"
 _SAVE_CLOCK = "INSERT INTO clocks (part, day) VALUES (?, ?) USING TIMESTAMP ?"
+_SAVE_PROGRESS = "INSERT INTO progress (part, state) VALUES (?, ?) USING TIMESTAMP ?"
 _DROP_ALARMS = "DELETE FROM alarms USING TIMESTAMP ? WHERE part = ? AND day = ?"
 _DROP_ALARM_DAY = "DELETE FROM alarm_days USING TIMESTAMP ? WHERE part = ? AND day = ?"
 
@@ -82,11 +84,28 @@ class CassandraStore:
             if not self.query(update, raised, partition, epoch)[0][0]:
                 raise UnavailableError(f"another worker is claiming partition {partition}")
             days = self.query("SELECT day FROM clocks WHERE part = ?", partition)
-            claims.append(Claim(partition, raised, days[0][0] if days else 0))
+            saved = self.query("SELECT state FROM progress WHERE part = ?", partition)
+            progress = msgpack.decode(saved[0][0], type=Progress) if saved else Progress()
+            claims.append(Claim(partition, raised, days[0][0] if days else 0, progress))
         return claims
 
     def epochs(self, partitions: Iterable[int]) -> dict[int, int]:
         return dict(self.query("SELECT part, epoch FROM owners WHERE part IN ?", list(partitions)))
+
+    def check_claims(self, claims: Collection[Claim]) -> None:
+        epochs = self.epochs(claim.partition for claim in claims) if claims else {}
+        for claim in claims:
+            if epochs.get(claim.partition) != claim.epoch:
+                raise UnavailableError(f"partition {claim.partition} has another owner")
+
+    def progress(self) -> dict[int, Progress]:
+        rows = self.query("SELECT part, state FROM progress")
+        return {partition: msgpack.decode(state, type=Progress) for partition, state in rows}
+
+    def saved_offsets(self) -> dict[tuple[str, int], int]:
+        """By topic and partition."""
+        saved = self.progress().items()
+        return {(name, p): offset for p, each in saved for name, offset in each.offsets.items()}
 
     def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
         by_shard = defaultdict(list)
@@ -95,13 +114,12 @@ class CassandraStore:
         select = self._prepared(
             "SELECT user_id, state FROM accounts WHERE shard = ? AND user_id IN ?"
         )
-        return dict(
-            self._run(
-                (select, (shard, users[start : start + ROWS_PER_READ]))
-                for shard, users in by_shard.items()
-                for start in range(0, len(users), ROWS_PER_READ)
-            )
+        rows = self._run(
+            (select, (shard, users[start : start + ROWS_PER_READ]))
+            for shard, users in by_shard.items()
+            for start in range(0, len(users), ROWS_PER_READ)
         )
+        return {user_id: self._whole(user_id, cell) for user_id, cell in rows}
 
     def shard(self, user_id: str) -> int:
         return murmur2(user_id.encode(), self._shard_count)
@@ -111,7 +129,8 @@ class CassandraStore:
             "SELECT chunk_id, events FROM chunks WHERE user_id = ? AND chunk_id IN ?"
         )
         parts = batched(chunk_ids, ROWS_PER_READ, strict=False)
-        return dict(self._run((select, (user_id, list(some))) for some in parts))
+        rows = self._run((select, (user_id, list(some))) for some in parts)
+        return {chunk_id: self._whole(user_id, cell) for chunk_id, cell in rows}
 
     def alarm_days(self, partition: int) -> set[int]:
         return {
@@ -127,34 +146,50 @@ class CassandraStore:
             return
         serial = next(self._saves)
         stamped = [(each, each.claim.epoch << EPOCH_SHIFT | serial) for each in changes]
+        large = [(*found, stamp) for each, stamp in stamped for found in _too_large(each)]
+        for user_id, name, value, stamp in large:
+            for place, piece in enumerate(overflow.split(value)):
+                self.query(overflow.SAVE_PIECE, user_id, name, stamp, place, piece, stamp)
         self._write(request for pair in stamped for request in self._what_accounts_need(*pair))
         self._write(request for pair in stamped for request in self._accounts(*pair))
         self._run(
             (self._prepared(_SAVE_CLOCK), (each.claim.partition, each.day, stamp))
             for each, stamp in stamped
-            if each.day != each.claim.day
+            if each.day is not None
         )
         # Checked after writing: either we see the new owner here, or it sees all that we wrote.
-        epochs = self.epochs(each.claim.partition for each in changes)
-        for each in changes:
-            if epochs.get(each.claim.partition) != each.claim.epoch:
-                raise UnavailableError(f"partition {each.claim.partition} has another owner")
-        self._run(
-            (self._prepared(statement), (stamp, each.claim.partition, day))
-            for each, stamp in stamped
-            for day in each.rung
-            for statement in (_DROP_ALARMS, _DROP_ALARM_DAY)
-        )
+        self.check_claims([each.claim for each in changes])
+        self._run(request for pair in stamped for request in self._what_is_done(*pair))
+        for user_id, name, _, stamp in large:
+            self.query(overflow.DROP_OLDER, stamp, user_id, name, stamp)
+
+    def seed(self, accounts: Iterable[tuple[str, bytes]]) -> None:
+        """Any save, earlier or later, takes the place of these."""
+        for some in batched(accounts, 100 * ROWS_PER_READ, strict=False):
+            self._write(self._accounts(Changes(Claim(0, 0, 0), None, dict(some)), stamp=1))
 
     def erase(self, user_id: str, marker: bytes) -> None:
         self.query(_SAVE_ACCOUNT, self.shard(user_id), user_id, marker, FOREVER)
-        self.query("DELETE FROM chunks USING TIMESTAMP ? WHERE user_id = ?", FOREVER, user_id)
+        for table in ("chunks", "pieces"):
+            self.query(f"DELETE FROM {table} USING TIMESTAMP ? WHERE user_id = ?", FOREVER, user_id)
 
     def scan(self) -> Iterator[tuple[str, bytes]]:
         statement = self._prepared("SELECT user_id, state FROM accounts").bind(())
         statement.fetch_size = 500
         with cassandra_outages(self._settings):
-            yield from self._session.execute(statement)
+            for user_id, cell in self._session.execute(statement):
+                yield user_id, self.load([user_id])[user_id] if overflow.pieces_of(cell) else cell
+
+    def has_accounts(self) -> bool:
+        return bool(self.query("SELECT user_id FROM accounts LIMIT 1"))
+
+    def has_lost_accounts(self) -> bool:
+        """There are none, although there were some to look at."""
+        return bool(self.query("SELECT day FROM alarm_days LIMIT 1")) and not self.has_accounts()
+
+    def now_us(self) -> int:
+        """By a node's clock."""
+        return int(self.query("SELECT toUnixTimestamp(now()) FROM system.local")[0][0]) * 1000
 
     def fact(self, name: str) -> str | None:
         rows = self.query("SELECT value FROM facts WHERE name = ?", name)
@@ -162,6 +197,12 @@ class CassandraStore:
 
     def set_fact(self, name: str, value: str) -> None:
         self.query("INSERT INTO facts (name, value) VALUES (?, ?)", name, value)
+
+    def set_fact_once(self, name: str, value: str) -> str:
+        """Returns the first value that anyone gave it."""
+        insert = "INSERT INTO facts (name, value) VALUES (?, ?) IF NOT EXISTS"
+        applied, *row = self.query(insert, name, value)[0]
+        return value if applied else str(row[-1])
 
     def clock_days(self) -> dict[int, int]:
         """By partition."""
@@ -208,11 +249,8 @@ class CassandraStore:
 
     def _agree_on_shards(self) -> int:
         """Whoever first opens a keyspace fixes the number for good."""
-        wanted, stored = self._settings.cassandra_shards, self.fact("shards")
-        if stored is None:
-            insert = "INSERT INTO facts (name, value) VALUES ('shards', ?) IF NOT EXISTS"
-            applied, *row = self.query(insert, str(wanted))[0]
-            stored = str(wanted) if applied else row[-1]
+        wanted = self._settings.cassandra_shards
+        stored = self.fact("shards") or self.set_fact_once("shards", str(wanted))
         if int(stored) != wanted and "cassandra_shards" in self._settings.model_fields_set:
             raise DuecastError(
                 f"accounts are stored in {stored} shards, not {wanted}: "
@@ -223,7 +261,8 @@ class CassandraStore:
     def _what_accounts_need(self, changes: Changes, stamp: int) -> Iterator[Request]:
         partition = changes.claim.partition
         for (user_id, chunk_id), events in changes.chunks.items():
-            yield self._prepared(_SAVE_CHUNK), (user_id, chunk_id, events, stamp)
+            cell = overflow.cell_for(events, chunk_id, stamp)
+            yield self._prepared(_SAVE_CHUNK), (user_id, chunk_id, cell, stamp)
         if changes.alarms:
             yield self._batch(_SAVE_ALARM_DAY, [(partition, day, stamp) for day in changes.alarms])
         for day, user_ids in changes.alarms.items():
@@ -232,11 +271,31 @@ class CassandraStore:
                 some = msgpack.encode(users[start : start + USERS_PER_ALARM_ROW])
                 yield self._prepared(_SAVE_ALARM), (partition, day, uuid4(), some, stamp)
 
+    def _what_is_done(self, changes: Changes, stamp: int) -> Iterator[Request]:
+        partition = changes.claim.partition
+        if changes.progress:
+            yield (
+                self._prepared(_SAVE_PROGRESS),
+                (partition, msgpack.encode(changes.progress), stamp),
+            )
+        for day in changes.rung:
+            for statement in (_DROP_ALARMS, _DROP_ALARM_DAY):
+                yield self._prepared(statement), (stamp, partition, day)
+
+    def _whole(self, user_id: str, cell: bytes) -> bytes:
+        if (pieces := overflow.pieces_of(cell)) is None:
+            return cell
+        load, key = self._prepared(overflow.LOAD_PIECE), (user_id, pieces.name, pieces.stamp)
+        rows = self._run((load, (*key, place)) for place in range(pieces.count))
+        if len(rows) < pieces.count:
+            raise UnavailableError(f"the account of user {user_id!r} changed while it was read")
+        return b"".join(piece for (piece,) in rows)
+
     def _accounts(self, changes: Changes, stamp: int) -> Iterator[Request]:
         by_shard = defaultdict(list)
         for user_id, state in changes.accounts.items():
             shard = self.shard(user_id)
-            by_shard[shard].append((shard, user_id, state, stamp))
+            by_shard[shard].append((shard, user_id, overflow.cell_for(state, b"", stamp), stamp))
         for rows in by_shard.values():
             start = size = 0
             for index, row in enumerate(rows):
@@ -287,3 +346,13 @@ class CassandraStore:
     def _prepare(self, statement: str) -> Any:
         with cassandra_outages(self._settings):
             return self._session.prepare(qualified(statement, self._settings))
+
+
+def _too_large(changes: Changes) -> Iterator[tuple[str, bytes, bytes]]:
+    """Each value's user, its name among their pieces, and the value."""
+    for user_id, state in changes.accounts.items():
+        if len(state) > overflow.LARGEST_CELL_BYTES:
+            yield user_id, b"", state
+    for (user_id, chunk_id), events in changes.chunks.items():
+        if len(events) > overflow.LARGEST_CELL_BYTES:
+            yield user_id, chunk_id, events

@@ -22,7 +22,7 @@ from cassandra.protocol import ErrorMessage
 from cassandra.query import tuple_factory
 
 from duecast.config import Settings
-from duecast.errors import UnavailableError
+from duecast.errors import DuecastError, UnavailableError
 
 TABLES = {
     # Accounts share Cassandra partitions, so that one request saves several.
@@ -31,6 +31,9 @@ TABLES = {
     "alarms": "part int, day int, id uuid, user_ids blob, PRIMARY KEY ((part, day), id)",
     "alarm_days": "part int, day int, PRIMARY KEY (part, day)",
     "clocks": "part int PRIMARY KEY, day int",
+    "progress": "part int PRIMARY KEY, state blob",
+    "pieces": "user_id text, name blob, stamp bigint, place int, piece blob, "
+    "PRIMARY KEY (user_id, name, stamp, place)",
     "owners": "part int PRIMARY KEY, epoch int",
     "facts": "name text PRIMARY KEY, value text",
 }
@@ -44,6 +47,10 @@ def cassandra_outages(settings: Settings) -> Iterator[None]:
         causes = getattr(error, "errors", None)
         reason = next(iter(causes.values())) if isinstance(causes, dict) and causes else error
         address = f"{settings.cassandra_hosts}:{settings.cassandra_port}"
+        if re.search("too large|too big|exceeds|oversized", str(reason), re.IGNORECASE):
+            raise DuecastError(
+                f"Cassandra at {address} refuses a write that its default limits allow: {reason}"
+            ) from None
         raise UnavailableError(f"Cassandra at {address} failed: {reason}") from None
 
 
@@ -79,7 +86,9 @@ def make_cluster(settings: Settings) -> Any:
 
 def qualified(statement: str, settings: Settings) -> str:
     """Cassandra warns against prepared statements that leave the keyspace to the session."""
-    return re.sub(r"\b(FROM|INTO|UPDATE) ", rf'\1 "{settings.cassandra_keyspace}".', statement)
+    return re.sub(
+        r"\b(FROM|INTO|UPDATE) (?!system\.)", rf'\1 "{settings.cassandra_keyspace}".', statement
+    )
 
 
 def create_missing(session: Any, settings: Settings) -> None:

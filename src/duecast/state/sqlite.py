@@ -4,8 +4,10 @@ import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from msgspec import msgpack
+
 from duecast.errors import UnavailableError
-from duecast.state.store import Changes, Claim
+from duecast.state.store import Changes, Claim, Progress
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS accounts (user_id TEXT PRIMARY KEY, state BLOB, erased INT DEFAULT 0);
@@ -14,6 +16,7 @@ CREATE TABLE IF NOT EXISTS chunks (
 CREATE TABLE IF NOT EXISTS alarms (
     part INT, day INT, user_id TEXT, PRIMARY KEY (part, day, user_id)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS owners (part INT PRIMARY KEY, epoch INT, day INT);
+CREATE TABLE IF NOT EXISTS progress (part INT PRIMARY KEY, state BLOB);
 """
 _CLAIM = """INSERT INTO owners VALUES (?, 1, 0)
     ON CONFLICT DO UPDATE SET epoch = epoch + 1 RETURNING part, epoch, day"""
@@ -30,7 +33,12 @@ class SqliteStore:
 
     def claim(self, partitions: Collection[int]) -> list[Claim]:
         with self._db:
-            return [Claim(*self._db.execute(_CLAIM, (each,)).fetchone()) for each in partitions]
+            rows = [self._db.execute(_CLAIM, (each,)).fetchone() for each in partitions]
+            saved = self._db.execute("SELECT part, state FROM progress")
+            progress = {part: msgpack.decode(state, type=Progress) for part, state in saved}
+        return [
+            Claim(part, epoch, day, progress.get(part, Progress())) for part, epoch, day in rows
+        ]
 
     def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
         query = "SELECT user_id, state FROM accounts WHERE user_id = ?"
@@ -55,7 +63,7 @@ class SqliteStore:
         with self._db as db:
             for each in changes:
                 part = each.claim.partition
-                set_day = "UPDATE owners SET day = ? WHERE part = ? AND epoch = ?"
+                set_day = "UPDATE owners SET day = coalesce(?, day) WHERE part = ? AND epoch = ?"
                 if not db.execute(set_day, (each.day, part, each.claim.epoch)).rowcount:
                     raise UnavailableError(f"partition {part} has another owner")
                 db.executemany(_SAVE_ACCOUNT, each.accounts.items())
@@ -65,6 +73,9 @@ class SqliteStore:
                     "INSERT OR IGNORE INTO alarms VALUES (?, ?, ?)",
                     ((part, day, user) for day, users in each.alarms.items() for user in users),
                 )
+                if each.progress:
+                    state = msgpack.encode(each.progress)
+                    db.execute("INSERT OR REPLACE INTO progress VALUES (?, ?)", (part, state))
                 rung = ((part, day) for day in each.rung)
                 db.executemany("DELETE FROM alarms WHERE part = ? AND day = ?", rung)
 

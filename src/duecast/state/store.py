@@ -3,7 +3,22 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+
+class Pace(Struct, array_like=True):
+    """How a partition's events have moved through time."""
+
+    latest_day: int = 0
+    longest_gap_days: int = 0
+    events: int = 0
+
+
+class Progress(Struct, array_like=True):
+    """How much of a partition's input the stored accounts hold."""
+
+    offsets: dict[str, int] = {}  # by topic
+    pace: Pace = field(default_factory=Pace)
 
 
 class Claim(Struct, frozen=True):
@@ -12,17 +27,23 @@ class Claim(Struct, frozen=True):
     partition: int
     epoch: int
     day: int  # where its daily clock stood
+    progress: Progress = field(default_factory=Progress)
 
 
 class Changes(Struct):
-    """All that changed in one partition since it was last saved."""
+    """What changed in one partition since it was last saved."""
 
     claim: Claim
-    day: int
+    day: int | None  # of its clock, if that moved
     accounts: dict[str, bytes] = {}
     chunks: dict[tuple[str, bytes], bytes] = {}  # by user and chunk id
     alarms: dict[int, set[str]] = {}  # the users to look at on each day
     rung: set[int] = set()  # days whose alarms have been dealt with
+    progress: Progress | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return self.day is None and not (self.accounts or self.alarms or self.rung or self.progress)
 
 
 class Store(Protocol):
@@ -46,7 +67,7 @@ class Store(Protocol):
         """Write durably, or raise; also raise if any claim has been superseded.
 
         A failure may leave any part written, except that an account is never written before its
-        chunks and alarms, and rung alarms are dropped only after all else.
+        chunks and alarms, and progress is noted and rung alarms are dropped only after all else.
         """
 
     def erase(self, user_id: str, marker: bytes) -> None:

@@ -45,6 +45,7 @@ class Labelled:
     payments: int  # before sampling
     training: Examples
     validation: Examples  # the newest payments
+    currency: str
 
 
 def attribute_names(payments: pl.DataFrame) -> list[str]:
@@ -142,7 +143,14 @@ def labelled_examples(
     most_values = min(CATEGORY_VALUES, len(known) // CATEGORY_ROWS)
     is_category = [known[field].n_unique() <= most_values for field in fields]
     held = is_held[kept]
-    return Labelled(fields, is_category, len(known), examples.where(~held), examples.where(held))
+    return Labelled(
+        fields,
+        is_category,
+        len(known),
+        examples.where(~held),
+        examples.where(held),
+        known["currency"][0],
+    )
 
 
 def _refuse_given_away(known: pl.DataFrame, fields: Sequence[str]) -> None:

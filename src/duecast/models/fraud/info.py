@@ -21,6 +21,7 @@ class FraudInfo(ModelInfo):
     config: FraudConfig
     score_quantiles: list[float]  # of validation traffic, evenly spaced, for `BudgetThreshold`
     kind: str = "fraud"
+    currency: str | None = None  # of its training. If that is not known, each user's first
 
 
 class FraudTraining(Struct):

@@ -1,7 +1,7 @@
 """Confirmed frauds, and an index of the recent ones by the attribute values that they share."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class ReportIndex:
         """`fields` are the model's. Beyond `capacity` reports, the oldest are `crowded_out`."""
         self.fields, self.crowded_out = tuple(fields), 0
         self._capacity, self._expired_before_us = capacity, 0
+        self._newest_dropped_us = 0
         self._first: dict[tuple[str, str], _Entry] = {}
         self._by_key: dict[tuple[int, str], list[_Entry]] = {}
         self._by_age: list[_Entry] = []  # a heap, which may still hold replaced entries
@@ -45,7 +46,10 @@ class ReportIndex:
         amount = (report.amount_e4 or 0) / ONE_E4
         entry = _Entry(report.at_us, *identity, amount, tuple(self._keys(report)))
         held = self._first.get(identity)
-        if entry.at_us < self._expired_before_us or (held and held <= entry):
+        if entry.at_us < self._expired_before_us:
+            self._newest_dropped_us = max(self._newest_dropped_us, entry.at_us)
+            return
+        if held and held <= entry:
             return
         if held:
             self._remove(held)
@@ -60,7 +64,17 @@ class ReportIndex:
         """Drop what no payment from now on can see. Give the payments' time, not the reports'."""
         self._expired_before_us = max(self._expired_before_us, now_us - HORIZON_US)
         while self._by_age and self._by_age[0].at_us < self._expired_before_us:
+            self._newest_dropped_us = max(self._newest_dropped_us, self._by_age[0].at_us)
             self._remove(heappop(self._by_age))
+
+    def has_dropped_any_for(self, now_us: int) -> bool:
+        """Whether a payment of that time might have seen one that has expired."""
+        return self._newest_dropped_us >= now_us - HORIZON_US
+
+    def forget(self, user_ids: Collection[str]) -> None:
+        for entry in [each for each in self._first.values() if each.user_id in user_ids]:
+            self._remove(entry)
+        self._by_age = sorted(self._first.values())
 
     def features(self, transaction: TransactionCreated) -> NDArray[np.float32]:
         """[user and each field, counts and then the newest reports], from strictly earlier ones."""

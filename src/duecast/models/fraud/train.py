@@ -10,6 +10,7 @@ import polars as pl
 import safetensors.torch
 import torch
 
+from duecast.core.events import NO_CURRENCY
 from duecast.errors import DuecastError
 from duecast.ledger.write import replace_file
 from duecast.models.folder import check_replaceable
@@ -108,6 +109,7 @@ def fit_to_folder(
         validation_average_precision=average_precision(validation, scores),
     )
     own = {"fields": data.fields, "config": config, "score_quantiles": quantiles.tolist()}
+    own["currency"] = None if data.currency == NO_CURRENCY else data.currency
     return save_model(model, FRAUD, out, record, **own)
 
 
