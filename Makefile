@@ -9,7 +9,8 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements.txt .python-version
 	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements.txt --editable .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements.txt --editable .
+	$(BIN)/python -m compileall -q src streams inference schemas deploy
 	touch $@
 
 demo: install
@@ -32,6 +33,7 @@ soak: install
 
 FAULTS ?= 50
 chaos: install
+	$(BIN)/pytest -m slow
 	$(BIN)/python -m tests.chaos.run --faults $(FAULTS)
 
 upgrade: install

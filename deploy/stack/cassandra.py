@@ -11,7 +11,7 @@ from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, N
 from cassandra.policies import RoundRobinPolicy
 
 from duecast.deploy.stack.downloads import jars, java
-from duecast.deploy.stack.options import HOST, Credentials
+from duecast.deploy.stack.options import Credentials
 from duecast.deploy.stack.server import JVM_OPTIONS, Server
 
 FACTORY_LOGIN = Credentials("cassandra", "cassandra")
@@ -28,13 +28,13 @@ class Cassandra(Server):
         login = login or self.credentials
         profile = ExecutionProfile(load_balancing_policy=RoundRobinPolicy(), request_timeout=30)
         return Cluster(
-            [HOST],
+            [self.host],
             port=self.ports.cassandra,
             protocol_version=5,
             execution_profiles={EXEC_PROFILE_DEFAULT: profile},
             auth_provider=login and PlainTextAuthProvider(login.username, login.password),
             ssl_context=self.tls and ssl.create_default_context(cafile=self.tls.certificate),
-            ssl_options=self.tls and {"server_hostname": HOST},
+            ssl_options=self.tls and {"server_hostname": self.host},
             schema_metadata_enabled=False,
         )
 
@@ -56,15 +56,20 @@ class Cassandra(Server):
         ]
 
     def _configure(self) -> Path:
+        fixed = Path(__file__).with_suffix(".yaml").read_text()
+        added = "".join(f"{key}: {json.dumps(value)}\n" for key, value in self._settings().items())
+        return self._write("cassandra.yaml", f"{fixed}\n{added}")
+
+    def _settings(self) -> dict[str, object]:
         settings: dict[str, object] = {
-            "listen_address": HOST,
-            "rpc_address": HOST,
+            "listen_address": self.host,
+            "rpc_address": self.host,
             "native_transport_port": self.ports.cassandra,
             "storage_port": self.ports.cassandra_storage,
             "seed_provider": [
                 {
                     "class_name": "org.apache.cassandra.locator.SimpleSeedProvider",
-                    "parameters": [{"seeds": f"{HOST}:{self.ports.cassandra_storage}"}],
+                    "parameters": [{"seeds": f"{self.host}:{self.ports.cassandra_storage}"}],
                 }
             ],
         }
@@ -80,9 +85,7 @@ class Cassandra(Server):
                     "class_name": "org.apache.cassandra.security.PEMBasedSslContextFactory"
                 },
             }
-        fixed = Path(__file__).with_suffix(".yaml").read_text()
-        added = "".join(f"{key}: {json.dumps(value)}\n" for key, value in settings.items())
-        return self._write("cassandra.yaml", f"{fixed}\n{added}")
+        return settings
 
     def _answers(self) -> bool:
         try:

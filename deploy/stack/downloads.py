@@ -60,7 +60,7 @@ def jars(server: str) -> Path:
         options = ["-DincludeScope=runtime", f"-DoutputDirectory={folder}"]
         _download(server, ["mvn", "-B", "-q", "-f", str(copy), COPY_DEPENDENCIES, *options])
 
-    return _cached(f"{server}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}", fetch)
+    return cached(f"{server}-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}", fetch)
 
 
 def triton_wheel() -> Path:
@@ -86,7 +86,7 @@ def triton_wheel() -> Path:
         stub = server / "python_backend_stubs" / release / "triton_python_backend_stub"
         shutil.copy(stub, server / "backends/python")
 
-    return _cached(f"triton-{TRITON_VERSION}-torch{torch}", fetch)
+    return cached(f"triton-{TRITON_VERSION}-torch{torch}", fetch)
 
 
 def download_all() -> list[Path]:
@@ -95,7 +95,7 @@ def download_all() -> list[Path]:
     return [jars("kafka"), jars("cassandra"), triton_wheel()]
 
 
-def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
+def cached(name: str, fetch: Callable[[Path], None]) -> Path:
     """A folder gets its name only when complete, so an interrupted download is redone."""
     folder = cache_folder() / name
     with locked(folder.parent):

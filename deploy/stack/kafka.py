@@ -12,17 +12,17 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from duecast.deploy.stack.downloads import java, kafka_classpath
-from duecast.deploy.stack.options import HOST
 from duecast.deploy.stack.server import JVM_OPTIONS, Server
 
 
 class Kafka(Server):
     name = "Kafka"
+    cluster_id: str | None = None  # None: a new one
 
     def client_config(self) -> dict[str, Any]:
         """What a confluent-kafka client needs to connect."""
         config = {
-            "bootstrap.servers": f"{HOST}:{self.ports.kafka}",
+            "bootstrap.servers": f"{self.host}:{self.ports.kafka}",
             "security.protocol": self._protocol(),
         }
         if self.credentials:
@@ -54,7 +54,7 @@ class Kafka(Server):
         """Formats under another name, so that an interrupted format is redone."""
         partial = self.folder / "formatting"
         shutil.rmtree(partial, ignore_errors=True)
-        cluster_id = urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        cluster_id = self.cluster_id or urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         command = [*jvm, "-XX:TieredStopAtLevel=1", "kafka.tools.StorageTool", "format"]
         command += [f"--cluster-id={cluster_id}", "--config", self._configure(partial.name)]
         with self.log.open("wb") as log:
@@ -63,8 +63,13 @@ class Kafka(Server):
         partial.rename(self.folder / "data")
 
     def _configure(self, data_folder: str) -> str:
+        fixed = Path(__file__).with_suffix(".properties").read_text()
+        added = "".join(f"{key}={value}\n" for key, value in self._settings(data_folder).items())
+        return str(self._write("server.properties", f"{fixed}\n{added}"))
+
+    def _settings(self, data_folder: str) -> dict[str, str]:
         """Paths are relative to the server's folder, which spares escaping them."""
-        client, controller = (f"{HOST}:{port}" for port in self._own_ports())
+        client, controller = (f"{self.host}:{port}" for port in self._own_ports())
         settings = {
             "log.dirs": data_folder,
             "listeners": f"CLIENT://{client},CONTROLLER://{controller}",
@@ -90,9 +95,7 @@ class Kafka(Server):
                 "ssl.truststore.type": "PEM",
                 "ssl.truststore.location": self._write("truststore.pem", certificate).name,
             }
-        fixed = Path(__file__).with_suffix(".properties").read_text()
-        added = "".join(f"{key}={value}\n" for key, value in settings.items())
-        return str(self._write("server.properties", f"{fixed}\n{added}"))
+        return settings
 
     def _answers(self) -> bool:
         # With a logger of its own the client keeps its failed attempts off the terminal.

@@ -60,9 +60,9 @@ class Tls:
         return f"{self.key.read_text()}\n{self.certificate.read_text()}"
 
 
-def is_free(port: int) -> bool:
+def is_free(port: int, host: str = HOST) -> bool:
     try:
-        socket.create_server((HOST, port)).close()
+        socket.create_server((host, port)).close()
     except OSError:
         return False
     return True

@@ -40,9 +40,14 @@ class Server(ABC):
     name: ClassVar[str]
 
     def __init__(
-        self, home: Path, ports: Ports, credentials: Credentials | None, tls: Tls | None
+        self,
+        home: Path,
+        ports: Ports,
+        credentials: Credentials | None,
+        tls: Tls | None,
+        host: str = HOST,
     ) -> None:
-        self.ports = ports
+        self.host, self.ports = host, ports
         self.credentials = credentials
         self.tls = tls
         self.folder = home / self.name.lower()
@@ -74,7 +79,9 @@ class Server(ABC):
             return Status(self.name, None, None, False, self.log)
         _, record = found
         port = record.ports[0]
-        return Status(self.name, record.pid, f"{HOST}:{port}", _accepts(port), self.log)
+        return Status(
+            self.name, record.pid, f"{self.host}:{port}", _accepts(self.host, port), self.log
+        )
 
     def check_startable(self) -> None:
         """Refuse what would make `start` fail, before anything is started."""
@@ -90,7 +97,7 @@ class Server(ABC):
                 "set DUECAST_STACK_HOME to another folder."
             )
         for port in self._own_ports():
-            if not is_free(port):
+            if not is_free(port, self.host):
                 raise DuecastError(
                     f"{self.name} needs port {port}, which is in use: stop what listens there."
                 )
@@ -161,7 +168,7 @@ class Server(ABC):
         return DuecastError(f"{self.name} stopped ({cause}): see {self.log}.")
 
 
-def _accepts(port: int) -> bool:
+def _accepts(host: str, port: int) -> bool:
     with socket.socket() as probe:
         probe.settimeout(1)
-        return probe.connect_ex((HOST, port)) == 0
+        return probe.connect_ex((host, port)) == 0

@@ -2,11 +2,15 @@
 
 from collections import defaultdict
 from contextlib import closing
+from datetime import UTC, datetime
 from itertools import chain
 from operator import attrgetter, itemgetter
 
+from duecast.core.aging import aging_of
 from duecast.core.calendar import Calendar, date_of
 from duecast.engine.embedded import CallbackPublisher, replay
+from duecast.engine.estimates import assess_profiles
+from duecast.engine.outputs import as_outputs
 from duecast.inference.local import LocalPredictor
 from duecast.schemas import OUTCOMES, SCORES, WARNINGS
 from duecast.state.accounts import load_account
@@ -30,19 +34,28 @@ FIELDS = (
 by_user = itemgetter("user_id")
 
 
-def compare(deployment, sent, model):
+def compare(deployment, load, erased, model, clock):
     """Raises at the first difference. Returns what was counted."""
-    settings = deployment.settings
+    settings, sent = deployment.settings, load.sent
     calendar, (accepted, _) = Calendar(settings.zone), first_of_each_version(sent)
     last_day = max(calendar.day_at(event.at_us) for event in accepted)
-    right, right_store = _fault_free_run(accepted, model, settings, last_day)
+    last_day = calendar.day(datetime.now(UTC)) if clock == "wall" else last_day
+    accepted = [event for event in accepted if event.user_id not in erased]
+    predictor = LocalPredictor(model)
+    right, right_store = _fault_free_run(accepted, predictor, settings)
 
     assert not deployment.read("dead-letter"), "there are dead letters"
     records = {t: deployment.read(t) for t in (SCORES, WARNINGS, OUTCOMES)}
     updates, warnings, outcomes = (grouped(each, by_user) for each in records.values())
     histories = grouped(accepted, attrgetter("user_id"))
     with closing(CassandraStore(settings)) as store, closing(right_store):
-        assert {user_id for user_id, _ in store.scan()} == histories.keys(), "the users differ"
+        assert {user_id for user_id, _ in store.scan()} == histories.keys() | erased, (
+            "the users differ"
+        )
+        for user_id in erased:
+            assert load_account(store, user_id, calendar).record.erased_at_us
+            assert updates[user_id][-1].get("erased"), f"user {user_id} was scored after erasure"
+        reports = grouped(load.reports, attrgetter("user_id"))
         for user_id, events in histories.items():
             expected = Expected(events, settings.zone, date_of(last_day))
             account = checks.check_events(store, user_id, calendar, events, expected)
@@ -54,18 +67,25 @@ def compare(deployment, sent, model):
             checks.check_update_ids(user_id, updates[user_id], events, settings.zone)
             ids = {update["id"] for update in updates[user_id]}
             assert right.ids[user_id] <= ids, f"an update of user {user_id} is missing"
-            fields = {name: right.latest[user_id][name] for name in FIELDS}
             for update in highest(updates[user_id]):
+                day = calendar.day(update["as_of"])
+                [truth] = as_outputs(assess_profiles([(user_id, profile)], predictor, day))
+                fields = {name: truth[name] for name in FIELDS}
+                assert not update["incomplete"]
+                assert not 0 < aging_of(profile, day).wake_day <= last_day, "an update is missing"
                 checks.check_fields(f"user {user_id}'s last update", update, fields, TOLERANCES)
                 checks.check_standing_warnings(update["active_warnings"], expected)
-            checks.check_outcomes(outcomes[user_id], expected)
+            reported = {report.transaction_id for report in reports[user_id]}
+            checks.check_outcomes(outcomes[user_id], expected, reported)
             checks.check_standing_warnings(account.record.warnings.active, expected)
             checks.check_warnings(account.record.warnings, warnings[user_id], expected)
 
-    outputs = [record["id"] for topic in records.values() for record in topic]
+    outputs = [record["id"] for topic in records.values() for record in topic if "id" in record]
     return {
         "events": len(sent),
         "users": len(histories),
+        "erased": len(erased),
+        "fraud reports": len(load.reports),
         "outputs": len(set(outputs)),
         "repeated outputs": len(outputs) - len(set(outputs)),
     }
@@ -82,24 +102,16 @@ def _as_sent(profile):
 
 class _Updates:
     def __init__(self):
-        self.ids, self.latest = defaultdict(set), {}
+        self.ids = defaultdict(set)
 
     def receive(self, topic, records):
         for update in records if topic == SCORES else ():
-            self.latest[update["user_id"]] = update
             if update["cause"] != "clock":  # which days need one depends on the order of arrival
                 self.ids[update["user_id"]].add(update["id"])
 
 
-def _fault_free_run(events, model, settings, last_day):
+def _fault_free_run(events, predictor, settings):
     updates, store = _Updates(), SqliteStore()
     in_order = sorted(events, key=attrgetter("order"))
-    replay(
-        in_order,
-        LocalPredictor(model),
-        CallbackPublisher(updates.receive),
-        settings,
-        store,
-        last_day,
-    )
+    replay(in_order, predictor, CallbackPublisher(updates.receive), settings, store)
     return updates, store

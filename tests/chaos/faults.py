@@ -1,6 +1,7 @@
 """The workers of a chaos run, and the things that are done to them and to the servers."""
 
 import json
+import os
 import signal
 import time
 from collections import defaultdict
@@ -9,23 +10,27 @@ from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
 
-from tests.chaos.watch import WarningState
+from duecast.streams.kafka import Topics
+from tests.chaos.watch import ScoreWatch
+from tests.support.servers import wait_for
 
 WORKER_FAULTS = ("kill", "freeze", "scale")
 SERVER_FAULTS = ("kafka", "cassandra", "triton")
+NODE_FAULTS = ("kafka node", "cassandra node", "frozen kafka node", "frozen cassandra node")
+NODE_DOWN_SECONDS = 25
 
 
 class Fleet:
-    def __init__(self, stack, deployment, logs, rng):
+    def __init__(self, stack, deployment, logs, rng, clock):
         self.silences = defaultdict(list)  # seconds that a partition went unscored, by fault
         self._stack, self._deployment, self._logs, self._rng = stack, deployment, logs, rng
-        self._watch = WarningState(deployment.settings)
-        self._workers, self._numbers = [], count(1)
+        self._watch = ScoreWatch(deployment.settings)
+        self._workers, self._numbers, self._clock = [], count(1), clock
 
     def grow_to(self, size):
         while len(self._workers) < size:
             with (self._logs / f"worker-{next(self._numbers)}.log").open("w") as log:
-                worker = self._deployment.start_worker("--clock", "events", log=log)
+                worker = self._deployment.start_worker("--clock", self._clock, log=log)
             worker.log = Path(log.name)
             self._workers.append(worker)
         return self._settle()
@@ -41,7 +46,11 @@ class Fleet:
         if fault != "scale" and len(self._workers) < 2:
             self.grow_to(2)
         time.sleep(self._rng.uniform(0, 1))
-        if fault in SERVER_FAULTS:
+        self._watch.reset()
+        if fault in NODE_FAULTS:
+            nodes = self._stack.kafkas if "kafka" in fault else self._stack.cassandras
+            seconds = self._do_without(self._rng.choice(nodes), freeze="frozen" in fault)
+        elif fault in SERVER_FAULTS:
             seconds = self._restart(getattr(self._stack, fault))
         else:
             seconds = getattr(self, f"_{fault}")()
@@ -74,9 +83,33 @@ class Fleet:
         server.kill()
         server.start()
         server.wait_ready()
-        self._watch = WarningState(self._deployment.settings)  # the old one keeps a stale leader
         self._settle()
         return time.monotonic() - killed
+
+    def _do_without(self, node, freeze):
+        os.kill(node.pid, signal.SIGSTOP) if freeze else node.kill()
+        try:
+            time.sleep(NODE_DOWN_SECONDS)
+            seconds = self._settle()
+        finally:
+            os.kill(node.pid, signal.SIGCONT) if freeze else node.start()
+        node.wait_ready()
+        self._wait_for_replicas()
+        self._settle()
+        return seconds
+
+    def _wait_for_replicas(self):
+        admin = Topics(self._deployment.settings).admin
+
+        def in_sync():
+            topics = admin.list_topics(timeout=30).topics.values()
+            return all(len(p.isrs) == 3 for topic in topics for p in topic.partitions.values())
+
+        wait_for(in_sync, 120)
+        time.sleep(10)  # the driver tries a node that was down this seldom
+
+    def close(self):
+        self._watch.close()
 
     def _pick(self):
         return self._workers.pop(self._rng.randrange(len(self._workers)))

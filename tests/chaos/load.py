@@ -1,4 +1,7 @@
-"""A steady, bounded stream of events, in whose time a day passes every few seconds."""
+"""A steady, bounded stream of events, in whose time a day passes every few seconds.
+
+On the wall clock they are history, and so all of them are late.
+"""
 
 import threading
 import time
@@ -7,6 +10,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from duecast.client import Client
+from duecast.core.events import FraudReported, TransactionCreated
 from duecast.core.units import DAY_US
 from duecast.errors import UnavailableError
 from duecast.schemas.records import record_of
@@ -46,7 +50,7 @@ class Load(threading.Thread):
 
     def __init__(self, settings, rng, events_per_second):
         super().__init__(daemon=True)
-        self.sent = []
+        self.sent, self.reports = [], []
         self._settings, self._events = settings, waves(rng)
         self._burst_size = round(events_per_second * BURST_SECONDS)
         self._finishing, self._abandoned, self._complete = threading.Event(), False, False
@@ -56,14 +60,17 @@ class Load(threading.Thread):
         while not self._finishing.is_set():
             next_burst = time.monotonic() + BURST_SECONDS
             burst = [next(self._events) for _ in range(self._burst_size)]
+            drawn = [event for event in burst if type(event) is TransactionCreated][:1]
+            reports = [FraudReported(e.transaction_id, e.user_id, e.at_us) for e in drawn]
             while not self._abandoned:
                 try:
-                    client.send(*map(record_of, burst))
+                    client.send(*map(record_of, burst + reports))
                     client.flush()
                     break
                 except UnavailableError:
                     time.sleep(BURST_SECONDS)
             self.sent += burst
+            self.reports += reports
             self._finishing.wait(next_burst - time.monotonic())
         self._complete = not self._abandoned
 

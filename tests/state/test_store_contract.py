@@ -1,5 +1,6 @@
 """What `engine.ports.Store` promises, held against both stores."""
 
+import os
 from contextlib import closing
 from itertools import count
 
@@ -8,7 +9,7 @@ import pytest
 from duecast.errors import DuecastError, UnavailableError
 from duecast.state.cassandra import CassandraStore
 from duecast.state.sqlite import SqliteStore
-from duecast.state.store import Changes
+from duecast.state.store import Changes, Pace, Progress
 from tests.support.servers import Deployment
 
 _partitions = count()
@@ -31,8 +32,24 @@ def claim(store):
     return store.claim([next(_partitions)])[0]
 
 
+def test_a_large_account_and_chunk_can_be_replaced_and_erased(store, claim):
+    for size in (17, 5):
+        value = os.urandom(size << 20)
+        store.save([Changes(claim, None, {"huge": value}, {("huge", b"id"): value[1:]})])
+        assert store.load(["huge"]) == {"huge": value}
+        assert store.load_chunks("huge", [b"id"]) == {b"id": value[1:]}
+    store.erase("huge", b"gone")
+    assert (store.load(["huge"]), store.load_chunks("huge", [b"id"])) == ({"huge": b"gone"}, {})
+
+
+def test_the_next_owner_learns_how_far_the_input_was_read(store, claim):
+    progress = Progress({"topic": 7}, Pace(19_000, 3, 50))
+    store.save([Changes(claim, None, progress=progress)])
+    assert store.claim([claim.partition])[0].progress == progress
+
+
 def test_what_is_saved_is_loaded(store, claim):
-    accounts = {f"'; --é{n}": b"x" * n for n in range(1, 6000)} | {"large": bytes(12 << 20)}
+    accounts = {f"'; --é{n}": b"x" * n for n in range(1, 6000)} | {"large": os.urandom(20 << 20)}
     chunks = {("large", n.to_bytes(2)): b"c" for n in range(5100)}  # more than a page
     store.save([Changes(claim, 7, accounts, chunks, alarms={9: set(accounts)})])
     assert store.load([*accounts, "unknown"]) == accounts

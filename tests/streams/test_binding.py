@@ -46,7 +46,7 @@ def test_a_rebuild_keeps_erasures_models_sequences_and_warnings(
         deployment.run("erase", "gone")
         deployment.run("worker", "--drain")
         before, warnings = deployment.latest(), deployment.read("early-warning")
-        published = len(deployment.read(SCORES))
+        published = deployment.read(SCORES)
         with closing(CassandraStore(deployment.settings)) as store:
             serving = [read_pointer(store, kind).serving for kind in (DELAY, FRAUD)]
             store._session.execute(f"TRUNCATE {deployment.options['cassandra_keyspace']}.accounts")
@@ -65,7 +65,7 @@ def test_a_rebuild_keeps_erasures_models_sequences_and_warnings(
         deployment.run("model", "rollback", "--fraud")
         servers.triton.retire_all_but({read_info(small_model, DELAY).model_version})
 
-    assert "gone" not in {update["user_id"] for update in deployment.read(SCORES)[published:]}
+    assert "gone" not in {u["user_id"] for u in deployment.read(SCORES) if u not in published}
     after = deployment.latest()
     assert after["late"]["sequence"] > before["late"]["sequence"]
     for name in ("score", "status", "active_warning_ids", "model_version"):
@@ -74,7 +74,9 @@ def test_a_rebuild_keeps_erasures_models_sequences_and_warnings(
         w for w in deployment.read("early-warning") if w not in warnings and w["kind"] != "fraud"
     ]
     assert {(w["user_id"], w["state"]) for w in new} == {("cured", "cleared")}
-    assert {w["warning_id"] for w in new} == set(before["cured"]["active_warning_ids"])
+    ended = set(before["cured"]["active_warning_ids"]) - set(after["cured"]["active_warning_ids"])
+    assert {w["warning_id"] for w in new} == ended
+    assert len(ended) >= 4
     assert "holds accounts" in refusal(deployment, "rebuild")
 
 
@@ -121,7 +123,7 @@ def test_a_topic_that_is_made_again_stops_a_running_worker(deployment, tmp_path)
     topics.ensure()
     assert worker.wait(60) == 1
     assert "`duecast rebind`" in (tmp_path / "log").read_text().splitlines()[-1]
-    deployment.publish([repay("a", 2, 20, name="second")])
+    deployment.publish([repay("a", 2, 20, id="second")])
     deployment.run("rebind")
     deployment.drain()
     assert deployment.latest()["u"]["open_amount"] == 70
