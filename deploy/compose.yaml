@@ -56,6 +56,9 @@ services:
       - --model-repository=/models
       - --model-control-mode=explicit
       - --load-model=*
+      # Or one model that does not load would take the others out of service.
+      - --strict-readiness=false
+      - --exit-on-error=false
     volumes:
       - type: bind
         source: ${MODEL_REPOSITORY:?set it to the absolute path of a model repository}
@@ -75,17 +78,16 @@ services:
   worker:
     image: duecast:0.2.0
     build: { context: .., dockerfile: deploy/Dockerfile }
-    # A flood of dead letters stops the worker on purpose, so it is not restarted for ever.
-    restart: on-failure:5
+    restart: unless-stopped
     ports: ["127.0.0.1:6066:6066"]
-    environment:
+    environment: &settings
       DUECAST_KAFKA_SERVERS: kafka:9094
       DUECAST_CASSANDRA_HOSTS: cassandra
       DUECAST_TRITON_URL: triton:8001
       DUECAST_REPLICATION_FACTOR: 1
       DUECAST_HTTP_HOST: 0.0.0.0
     stop_grace_period: 1m
-    depends_on:
+    depends_on: &servers
       kafka: { condition: service_healthy }
       cassandra: { condition: service_healthy }
       triton: { condition: service_healthy }
@@ -97,6 +99,17 @@ services:
         - from urllib.request import urlopen; urlopen("http://127.0.0.1:6066/health")
       interval: 15s
       start_period: 1m
+
+  api:
+    image: duecast:0.2.0
+    build: { context: .., dockerfile: deploy/Dockerfile }
+    command: [serve, --host, 0.0.0.0]
+    restart: unless-stopped
+    ports: ["127.0.0.1:8400:8400"]
+    environment:
+      <<: *settings
+      DUECAST_API_TOKEN: ${DUECAST_API_TOKEN:?set it to a secret of 16 characters or more}
+    depends_on: *servers
 
 volumes:
   kafka:

@@ -6,7 +6,7 @@ scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 
 hadolint Dockerfile
-MODEL_REPOSITORY=/models docker-compose --file compose.yaml config --quiet
+DUECAST_API_TOKEN=unused MODEL_REPOSITORY=/models docker-compose --file compose.yaml config --quiet
 
 kustomize build kubernetes > "$scratch/manifests.yaml"
 kubernetes-validate --strict "$scratch/manifests.yaml"

@@ -8,6 +8,7 @@ resources:
   - cassandra.yaml
   - triton.yaml
   - worker.yaml
+  - api.yaml
 
 # Point newName at the place where you pushed the image.
 images:

@@ -19,6 +19,7 @@ spec:
             matchLabels: { duecast-kafka-client: "true" }
       ports:
         - { port: 9092 }
+        - { port: 8400 }
     - from:
         - namespaceSelector:
             matchLabels: { duecast-monitoring: "true" }

@@ -50,6 +50,9 @@ spec:
             - --model-repository=/models/repository
             - --model-control-mode=explicit
             - --load-model=*
+            # Or one model that does not load would take the others out of service.
+            - --strict-readiness=false
+            - --exit-on-error=false
           ports:
             - { name: http, containerPort: 8000 }
             - { name: grpc, containerPort: 8001 }

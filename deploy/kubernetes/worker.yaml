@@ -37,11 +37,11 @@ spec:
           ports:
             - { name: http, containerPort: 6066 }
           startupProbe:
-            httpGet: { path: /health, port: http }
+            httpGet: { path: /live, port: http }
             periodSeconds: 2
             failureThreshold: 60
           livenessProbe:
-            httpGet: { path: /health, port: http }
+            httpGet: { path: /live, port: http }
             timeoutSeconds: 5
           readinessProbe:
             httpGet: { path: /ready, port: http }

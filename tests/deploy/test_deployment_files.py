@@ -44,3 +44,22 @@ def test_compose_publishes_on_loopback_only():
     services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
     hosts = {port.split(":")[0] for service in services.values() for port in service["ports"]}
     assert hosts == {"127.0.0.1"}
+
+
+def containers():
+    documents = (
+        d
+        for file in (DEPLOY / "kubernetes").iterdir()
+        for d in yaml.safe_load_all(file.read_text())
+    )
+    pods = (each["spec"]["template"]["spec"] for each in documents if each["kind"] == "Deployment")
+    return {container["name"]: container for pod in pods for container in pod["containers"]}
+
+
+def test_an_outage_or_a_refused_model_takes_no_container_out_of_service():
+    services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+    assert {service["restart"] for service in services.values()} == {"unless-stopped"}
+    assert containers()["worker"]["livenessProbe"]["httpGet"]["path"] == "/live"
+    for command in (services["triton"]["command"], containers()["triton"]["args"]):
+        assert {"--strict-readiness=false", "--exit-on-error=false"} <= set(command)
+    assert services["api"]["command"][0] == containers()["api"]["args"][0] == "serve"

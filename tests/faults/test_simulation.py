@@ -11,8 +11,10 @@ from duecast.engine.cache import AccountCache
 from duecast.engine.clock import DailyClock
 from duecast.engine.outbox import Outbox
 from duecast.errors import UnavailableError
+from duecast.schemas import OUTCOMES, WARNINGS
 from duecast.state import cassandra
 from duecast.state.cassandra import CassandraStore
+from duecast.state.store import Changes
 from duecast.streams.checkpoint import Checkpoints
 from duecast.streams.merge import PartitionBuffer
 from duecast.streams.publisher import KafkaPublisher
@@ -38,24 +40,23 @@ def test_a_seed_always_gives_the_same_run(monkeypatch):
 
 def wrap(patch, owner, name, wrapper):
     right = getattr(owner, name)
-    patch(owner, name, lambda *arguments: wrapper(right, *arguments))
+    patch(owner, name, lambda *arguments, **named: wrapper(right, *arguments, **named))
 
 
-def commit_before_save(patch):
-    def start(right, checkpoints):
-        with suppress(UnavailableError):
-            checkpoints._commit(checkpoints.processed)
-        right(checkpoints)
+def progress_before_save(patch):
+    def save(right, store, changes):
+        right(store, [Changes(each.claim, None, progress=each.progress) for each in changes])
+        right(store, changes)
 
-    wrap(patch, Checkpoints, "start", start)
+    wrap(patch, CassandraStore, "save", save)
 
 
 def save_before_confirm(patch):
-    def start(right, checkpoints):
+    def start(right, checkpoints, whole=True):
         checkpoints.finish()
         checkpoints._store.save(checkpoints._engine.take_changes())
         checkpoints._engine.mark_saved()
-        right(checkpoints)
+        right(checkpoints, whole)
 
     wrap(patch, Checkpoints, "start", start)
 
@@ -73,8 +74,8 @@ def offsets_of_what_was_only_fetched(patch):
 
 
 def alarms_being_saved_are_missed(patch):
-    def take_changes(right, clock):
-        changes = right(clock)
+    def take_changes(right, clock, *how):
+        changes = right(clock, *how)
         clock.mark_saved()
         return changes
 
@@ -100,8 +101,27 @@ def archive_not_consulted(patch):
     patch(History, "archived", lambda *_: [])
 
 
+def sent_before_saved(patch, kind):
+    def keep(right, outbox, account, partition, output):
+        if not isinstance(output, kind):
+            return right(outbox, account, partition, output)
+        return outbox._publisher.publish(
+            WARNINGS if kind is outputs.EarlyWarning else OUTCOMES, [output]
+        )
+
+    wrap(patch, Outbox, "keep", keep)
+
+
 def outcomes_sent_before_they_are_saved(patch):
-    patch(Outbox, "keep", lambda *_: False)
+    sent_before_saved(patch, outputs.RetrainingOutcome)
+
+
+def warnings_sent_before_they_are_saved(patch):
+    sent_before_saved(patch, outputs.EarlyWarning)
+
+
+def owners_share_sequences(patch):
+    patch(outputs, "EPOCHS_TOLD_APART", 1)
 
 
 def no_alarm_for_unsent_outcomes(patch):
@@ -114,15 +134,15 @@ def alarms_not_saved(patch):
 
 def alarms_dropped_before_accounts_are_saved(patch):
     def save(right, store, changes):
-        right(store, [type(each)(each.claim, each.claim.day, rung=each.rung) for each in changes])
+        right(store, [Changes(each.claim, None, rung=each.rung) for each in changes])
         right(store, changes)
 
     wrap(patch, CassandraStore, "save", save)
 
 
 def eviction_during_a_save(patch):
-    def take_changes(right, cache, changes):
-        right(cache, changes)
+    def take_changes(right, cache, *what):
+        right(cache, *what)
         cache.mark_saved()
 
     wrap(patch, AccountCache, "take_changes", take_changes)
@@ -148,7 +168,7 @@ def outcome_sequence_ignores_repayments(patch):
 @pytest.mark.parametrize(
     "plant",
     [
-        commit_before_save,
+        progress_before_save,
         save_before_confirm,
         failed_delivery_unnoticed,
         offsets_of_what_was_only_fetched,
@@ -157,6 +177,8 @@ def outcome_sequence_ignores_repayments(patch):
         no_duplicate_check,
         archive_not_consulted,
         outcomes_sent_before_they_are_saved,
+        warnings_sent_before_they_are_saved,
+        owners_share_sequences,
         no_alarm_for_unsent_outcomes,
         alarms_not_saved,
         alarms_dropped_before_accounts_are_saved,

@@ -1,5 +1,6 @@
 """Changing models on the real Triton and Cassandra."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -208,3 +209,36 @@ def test_a_model_whose_score_is_worse_is_promoted_only_by_force(
     with closing(PromotedModel(deployment.settings, store)) as model:
         assert (answering(model), model.scorecard) == (version, blind)
     assert models.promote(str(small_model)).serving == own.model_version
+
+
+@pytest.mark.servers
+def test_a_replica_that_missed_a_promotion_loads_the_model_itself(deployment, models, twin):
+    folder, version = twin("elsewhere")
+    with closing(PromotedModel(deployment.settings, models.store)) as running:
+        before = answering(running)
+        add_to_repository(Path(folder), models.local_repository, "python")
+        models.store.set_fact(DELAY.pointer_fact, Pointer(version, before).to_text())
+        wait_for(lambda: answering(running) == version)
+    models.triton.unload(DELAY.triton_name(version))
+    wait_for(lambda: version not in loaded(models))
+    with closing(PromotedModel(deployment.settings, models.store)) as started:
+        assert answering(started) == version
+
+
+@pytest.mark.servers
+def test_a_worker_refuses_a_model_that_takes_other_inputs(deployment, models, monkeypatch):
+    monkeypatch.setattr(ModelKind, "layout_digest", "another")
+    with pytest.raises(DuecastError, match="takes other inputs"):
+        PromotedModel(deployment.settings, models.store)
+
+
+@pytest.mark.servers
+def test_an_exported_fraud_model_is_checked_and_promoted_by_version(models, fraud_model, tmp_path):
+    damaged = shutil.copytree(fraud_model, tmp_path / "damaged")
+    (damaged / SCRIPT_FILE).write_bytes(b"cut short")
+    with pytest.raises(DuecastError, match="damaged"):
+        add_to_repository(damaged, models.local_repository, "python")
+    name = add_to_repository(fraud_model, models.local_repository, "python")
+    assert FRAUD.triton_name(models.promote(name.removeprefix("fraud-")).serving) == name
+    models.rollback(FRAUD)
+    wait_for(lambda: name not in models.triton.ready_models())

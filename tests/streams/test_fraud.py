@@ -1,5 +1,7 @@
 """Fraud scoring in the worker, on the real servers."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,9 @@ from duecast.ledger.simulate_payments import simulate_payments
 from duecast.models.fraud.examples import replay, report_of, transactions_of
 from duecast.models.fraud.info import FRAUD
 from duecast.models.fraud.inputs import stack_fraud_rows
+from duecast.state.cassandra import CassandraStore
+from duecast.streams.admin import erase_user
+from duecast.streams.fraud_model import PromotedFraudModel
 from tests.support.fraud import FIELDS, LABEL_DELAY, payment, report
 from tests.support.servers import wait_for
 
@@ -82,3 +87,16 @@ def test_promotion_reports_and_rollback_under_a_running_worker(deployment, serve
 
     assert "No fraud model" in deployment.run("model", "rollback", "--fraud").stdout
     wait_for(lambda: next_fraud_score() is None)
+
+
+def test_an_erased_users_reports_leave_every_worker(deployment, servers, fraud_model):
+    deployment.publish([payment(1, user="gone"), report(1, user="gone"), report(2, user="kept")])
+    deployment.drain()
+    promote(deployment, servers, fraud_model)
+    with closing(CassandraStore(deployment.settings)) as store:
+        with closing(PromotedFraudModel(deployment.settings, store)) as running:
+            assert len(running.scorer().reports) == 2
+            erase_user(deployment.settings, "gone")
+            wait_for(lambda: len(running.scorer().reports) == 1)
+        with closing(PromotedFraudModel(deployment.settings, store)) as started:
+            assert len(started.scorer().reports) == 1

@@ -61,6 +61,7 @@ def test_probes_metrics_and_an_outage_of_triton(deployment, servers):
     try:
         deployment.publish([draw("a", 0)])
         wait_for(lambda: get(worker, "/health")[0] == get(worker, "/ready")[0] == 503)
+        assert get(worker, "/live")[0] == 200
     finally:
         servers.triton.start()
         servers.triton.wait_ready()

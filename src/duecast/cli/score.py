@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from duecast.cli.kickstart import UsersEncoding, UsersId, UsersSheet, users_of
-from duecast.cli.options import date_option, reads_ledger, refuse_to_replace
+from duecast.cli.options import date_option, reads_ledger, refuse_to_replace, tell
 from duecast.errors import DuecastError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def score(
     from duecast.inference.local import LocalPredictor
     from duecast.ledger.events import events_by_user
     from duecast.ledger.profiles import ledger_profiles
-    from duecast.ledger.table import MONEY, span_of
+    from duecast.ledger.table import MONEY, days_before_last, span_of
     from duecast.ledger.users import with_attributes
     from duecast.ledger.write import write_csv
 
@@ -59,6 +59,11 @@ def score(
     day = day_number(as_of) if as_of else calendar.day(last)
     if day < calendar.day(first):
         raise DuecastError(f"the ledger starts on {date_of(calendar.day(first))}, after --as-of")
+    if not as_of and (gap := days_before_last(ledger)):
+        tell(
+            f"the ledger's last date, {date_of(day)}, stands alone {gap} days after the rest, and "
+            "every debt is aged to it: if it is mistyped, correct it or give --as-of"
+        )
     end = calendar.start(day + 1)
 
     with TemporaryDirectory() as scratch:

@@ -70,5 +70,16 @@ def span_of(ledger: pl.DataFrame) -> tuple[datetime, datetime]:
     return first, last
 
 
+def days_before_last(ledger: pl.DataFrame) -> int:
+    """The silence before a last row or two that are far later than the rest, or else 0."""
+    days = pl.concat([ledger["created_at"], ledger["settled_at"]]).dt.epoch("d").drop_nulls()
+    gaps = days.top_k(5000).sort().diff().drop_nulls()
+    if len(gaps) < 50:
+        return 0
+    last, usual = gaps.tail(2).arg_max() or 0, gaps.head(-2)
+    gap: int = gaps.tail(2)[last]
+    return gap if gap > 60 and (3 * usual < gap).all() else 0
+
+
 def from_e4(column: str) -> pl.Expr:
     return (pl.col(column).cast(MONEY) / ONE_E4).cast(MONEY)
