@@ -37,6 +37,7 @@ Offsets = dict[Position, int]
 _KEEP_FOREVER = {"retention.ms": "-1"}
 _LONGEST_MS = 2**63 - 1
 _FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+TIMEOUTS_PER_ELECTION = 3  # by default Kafka takes over 9 seconds to replace a dead leader
 FIRST_WAIT_SECONDS = 1.0  # for an answer. A dead broker gives none, and another may have taken over
 
 
@@ -48,6 +49,11 @@ def make_client[Client](
         "bootstrap.servers": settings.kafka_servers,
         "socket.nagle.disable": True,
         "reconnect.backoff.max.ms": 1000,
+        # A broker that hangs closes no connection, and tells nobody who leads in its place.
+        "socket.timeout.ms": max(int(settings.timeout_seconds * 400), 1200),
+        "socket.connection.setup.timeout.ms": max(int(settings.timeout_seconds * 400), 1000),
+        "topic.metadata.refresh.interval.ms": 2000,
+        "metadata.max.age.ms": 900_000,
         "logger": logging.getLogger("duecast.kafka"),
         **revealed(settings.kafka_options),
         **own,
@@ -198,7 +204,10 @@ class Topics:
 
     def _patiently[Answer](self, ask: Callable[[float], Answer]) -> Answer:
         """A new topic has no leader for a moment, and nor has one whose broker died."""
-        seconds, deadline = FIRST_WAIT_SECONDS, time.monotonic() + self._timeout
+        seconds, deadline = (
+            FIRST_WAIT_SECONDS,
+            time.monotonic() + TIMEOUTS_PER_ELECTION * self._timeout,
+        )
         with kafka_outages(self._settings):
             while True:
                 try:

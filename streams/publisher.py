@@ -10,7 +10,7 @@ from duecast.config import Settings
 from duecast.errors import DuecastError, UnavailableError
 from duecast.schemas import OUTCOMES, SCORES
 from duecast.schemas.codec import Codec
-from duecast.streams.kafka import kafka_outages, make_client
+from duecast.streams.kafka import TIMEOUTS_PER_ELECTION, kafka_outages, make_client
 
 LINGER_MILLISECONDS = 1
 # For outcomes and backlogs, where nobody waits for one record. Each request costs the broker.
@@ -25,7 +25,7 @@ class KafkaPublisher:
     def __init__(self, settings: Settings, codec: Codec) -> None:
         self._settings, self._codec = settings, codec
         self._failures: list[KafkaError] = []
-        self._in_bulk = False
+        self._in_bulk, self._patience = False, TIMEOUTS_PER_ELECTION * settings.timeout_seconds
         self._producers = {LINGER_MILLISECONDS: self._connect(LINGER_MILLISECONDS)}
 
     def send_in_bulk(self, wanted: bool) -> None:
@@ -63,7 +63,7 @@ class KafkaPublisher:
 
     def confirm(self) -> None:
         with kafka_outages(self._settings):
-            patience = self._settings.timeout_seconds + 2
+            patience = self._patience + 2
             waiting = any(producer.flush(patience) for producer in self._producers.values())
         if self._failures or waiting:
             failure = self._failures.pop() if self._failures else None
@@ -94,7 +94,7 @@ class KafkaPublisher:
             "compression.type": "lz4",
             "linger.ms": linger_milliseconds,
             "queue.buffering.max.kbytes": settings.buffer_megabytes * 1024,
-            "delivery.timeout.ms": int(settings.timeout_seconds * 1000) + linger_milliseconds,
+            "delivery.timeout.ms": int(self._patience * 1000) + linger_milliseconds,
             "delivery.report.only.error": True,
             "on_delivery": note_failure,
         }

@@ -311,6 +311,7 @@ class CassandraStore:
         if len(rows) == 1:
             return prepared, rows[0]
         batch = BatchStatement(BatchType.UNLOGGED)
+        batch.is_idempotent = True
         for row in rows:
             batch.add(prepared, row)
         return batch, None
@@ -345,7 +346,9 @@ class CassandraStore:
 
     def _prepare(self, statement: str) -> Any:
         with cassandra_outages(self._settings):
-            return self._session.prepare(qualified(statement, self._settings))
+            prepared = self._session.prepare(qualified(statement, self._settings))
+        prepared.is_idempotent = " IF " not in statement
+        return prepared
 
 
 def _too_large(changes: Changes) -> Iterator[tuple[str, bytes, bytes]]:

@@ -14,6 +14,7 @@ from cassandra.auth import PlainTextAuthProvider
 from cassandra.cluster import EXEC_PROFILE_DEFAULT, Cluster, ExecutionProfile, NoHostAvailable
 from cassandra.connection import ConnectionException
 from cassandra.policies import (
+    ConstantSpeculativeExecutionPolicy,
     DCAwareRoundRobinPolicy,
     ExponentialReconnectionPolicy,
     TokenAwarePolicy,
@@ -61,6 +62,8 @@ def make_cluster(settings: Settings) -> Any:
         serial_consistency_level=ConsistencyLevel.LOCAL_SERIAL,
         request_timeout=settings.timeout_seconds,
         row_factory=tuple_factory,
+        # A node that hangs closes no connection, so ask another before the request times out.
+        speculative_execution_policy=ConstantSpeculativeExecutionPolicy(1.0, max_attempts=2),
     )
     auth = tls = None
     if settings.cassandra_username and settings.cassandra_password:
@@ -80,6 +83,9 @@ def make_cluster(settings: Settings) -> Any:
         compression=False,
         sockopts=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         reconnection_policy=ExponentialReconnectionPolicy(0.5, 10, max_attempts=None),
+        idle_heartbeat_interval=2,
+        idle_heartbeat_timeout=settings.timeout_seconds / 2,
+        prepare_on_all_hosts=False,
         schema_event_refresh_window=0,
     )
 
