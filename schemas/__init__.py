@@ -1,7 +1,7 @@
 """The topics and their Avro schemas."""
 
 import json
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
 from importlib.resources import files
@@ -15,12 +15,13 @@ FRAUD_REPORTS = "fraud-reported"
 SCORES = "score-updated"
 WARNINGS = "early-warning"
 OUTCOMES = "retraining-outcomes"
+DECISIONS = "credit-decisions"
 DEAD_LETTERS = "dead-letter"
 CLOSED_LETTERS = "dead-letter-closed"
 EXPORTS = "export-published"
 ACCOUNT_INPUTS = (TRANSACTIONS, REPAYMENTS, AMENDMENTS)
 INPUTS = (*ACCOUNT_INPUTS, FRAUD_REPORTS)
-TOPICS = (*INPUTS, SCORES, WARNINGS, OUTCOMES, DEAD_LETTERS, CLOSED_LETTERS, EXPORTS)
+TOPICS = (*INPUTS, SCORES, WARNINGS, OUTCOMES, DECISIONS, DEAD_LETTERS, CLOSED_LETTERS, EXPORTS)
 
 
 @cache
@@ -50,6 +51,8 @@ def _python_type(avro: Any) -> Any:
             return GenericAlias(dict, (str, _python_type(inner)))
         case {"logicalType": "timestamp-micros"}:
             return datetime
+        case {"logicalType": "date"}:
+            return date
         case {"logicalType": "decimal"}:
             return Decimal
         case "bytes":

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from io import BytesIO
@@ -91,7 +91,7 @@ class Codec:
         if self._settings.output_form == "json":
             return list(map(_to_json, records))
         header, schema, encoded = self._header(topic), self._schemas[topic], []
-        for record in msgspec.to_builtins(records, builtin_types=(datetime, Decimal, bytes)):
+        for record in msgspec.to_builtins(records, builtin_types=(date, datetime, Decimal, bytes)):
             buffer = BytesIO()
             fastavro.schemaless_writer(buffer, schema, record)
             encoded.append(header + buffer.getvalue())

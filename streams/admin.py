@@ -14,10 +14,11 @@ from duecast.config import Settings
 from duecast.core.calendar import Calendar
 from duecast.core.units import micros_of
 from duecast.errors import DuecastError
-from duecast.schemas import EXPORTS, FRAUD_REPORTS, INPUTS, TRANSACTIONS
+from duecast.schemas import DECISIONS, EXPORTS, FRAUD_REPORTS, INPUTS, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.state.accounts import account_from
 from duecast.state.cassandra import CassandraStore
+from duecast.state.decisions import CassandraDecisions
 from duecast.state.format import encode_erasure
 from duecast.state.store import Changes
 from duecast.streams.binding import Binder
@@ -31,14 +32,17 @@ ACCOUNTS_PER_SAVE = 10_000
 def erase_user(settings: Settings, user_id: str) -> None:
     Topics(settings).ensure()
     with closing(CassandraStore(settings)) as store:
-        if not store.load([user_id]):  # erasure is for good, so a typing slip must not pass
+        # Erasure is for good, so a typing slip must not pass.
+        if not (store.load([user_id]) or CassandraDecisions(store).everything(user_id)):
             raise DuecastError(f"there is no account for user {user_id!r}")
         store.erase(user_id, encode_erasure(micros_of(datetime.now(UTC))))
     publisher = KafkaPublisher(settings, Codec(settings))
     # The user's worker drops its copy on reading this, and tells consumers after its last output.
     for topic in (TRANSACTIONS, FRAUD_REPORTS):  # every worker reads the second
         publisher.send(topic, [(user_id, None)], headers={ERASED: b"1"})
-    publisher.send(EXPORTS, [(user_id, None)])
+    publisher.forget(user_id)  # in case no worker is running
+    for topic in (EXPORTS, DECISIONS):
+        publisher.send(topic, [(user_id, None)])
     publisher.confirm()
 
 

@@ -3,8 +3,10 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import structlog
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
@@ -32,6 +34,7 @@ from duecast.streams.publisher import KafkaPublisher
 
 IDLE_POLL_SECONDS = 0.1
 GATHER_MILLISECONDS = 10
+LEAVING_SECONDS = 0.3
 MESSAGES_AT_ONCE = 4096
 
 log = structlog.get_logger()
@@ -85,6 +88,8 @@ class InputConsumer:
             settings,
             {
                 "group.id": settings.group,
+                # So that after the loss of a broker the group does not wait for our former self.
+                "group.instance.id": uuid4().hex,
                 "group.protocol": "classic",
                 "partition.assignment.strategy": "range",  # pairs up the topics' partitions
                 "enable.auto.commit": False,
@@ -141,6 +146,12 @@ class InputConsumer:
                     raise KafkaException(result.error)
 
     def close(self) -> None:
+        """A member with an instance id leaves its group only if it says so first."""
+        with suppress(KafkaException, UnavailableError):
+            self._consumer.unsubscribe()
+            deadline = time.monotonic() + LEAVING_SECONDS
+            while self._consumer.memberid() and time.monotonic() < deadline:
+                self._consumer.poll(0.01)
         self._consumer.close()
 
     def _take_records(

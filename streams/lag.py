@@ -27,6 +27,7 @@ class LagWatch:
 
         def ask() -> Offsets:
             servers.binder.check_topics()
+            servers.store.note_attended({partition for _, partition in own})
             return servers.topics.end_offsets(own)
 
         self._asked = servers.asker.submit(ask)

@@ -1,7 +1,10 @@
 """What a new keyspace must know of the past, and cannot learn by reading the events in order."""
 
 import time
+from collections import defaultdict
 from contextlib import closing
+from datetime import UTC, datetime
+from itertools import batched
 from typing import Any
 
 import structlog
@@ -18,13 +21,16 @@ from duecast.inference.triton import TritonClient
 from duecast.models.delay.info import DELAY
 from duecast.models.fraud.info import FRAUD
 from duecast.models.kind import ModelKind
-from duecast.schemas import SCORES, TRANSACTIONS
+from duecast.schemas import DECISIONS, SCORES, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.state.cassandra import CassandraStore
+from duecast.state.decisions import CassandraDecisions, Decision, UserDecisions
 from duecast.state.format import encode_account, encode_erasure
 from duecast.streams.kafka import Offsets, Topics
 from duecast.streams.markers import is_erasure, key_of
 from duecast.streams.reader import TopicReader, read_topic
+
+DECISIONS_AT_ONCE = 100
 
 log = structlog.get_logger()
 
@@ -40,7 +46,7 @@ class _LastScore(Struct, gc=False):
 
 
 def restore_from_outputs(settings: Settings, store: CassandraStore) -> None:
-    """Who was erased, which models were in use, and what consumers hold of each user."""
+    """Who was erased, which models were in use, what was decided, and what consumers hold."""
     codec, last, erased = Codec(settings), dict[str, _LastScore](), dict[str, int]()
     delay_version, fraud_version, was_used = (0, ""), (0, ""), False
     for message in read_topic(settings, SCORES, drain=True):
@@ -58,6 +64,7 @@ def restore_from_outputs(settings: Settings, store: CassandraStore) -> None:
             delay_version = sent_ms, score.model_version
         if score.transaction_id and sent_ms >= fraud_version[0]:
             fraud_version = sent_ms, score.fraud_model_version or ""
+    _restore_decisions(settings, store)
     if not was_used and not _has_outputs_gone(settings):
         return
     for user_id, at_us in erased.items():
@@ -73,6 +80,33 @@ def restore_erasures(settings: Settings, store: CassandraStore, since: Offsets) 
         reader.find_ends()
         for message in filter(is_erasure, reader.until_ends()):
             store.erase(key_of(message), encode_erasure(message.timestamp()[1] * 1000))
+
+
+def _restore_decisions(settings: Settings, store: CassandraStore) -> None:
+    codec, by_user = Codec(settings), defaultdict[str, dict[str, Decision]](dict)
+    for message in read_topic(settings, DECISIONS, drain=True):
+        if (value := message.value()) is None:
+            by_user.pop(key_of(message), None)
+            continue
+        decision = codec.decode(DECISIONS, value, Decision)
+        own = by_user[decision.user_id]
+        if decision.released_at or decision.request_id not in own:
+            own[decision.request_id] = decision
+    decisions, now = CassandraDecisions(store), datetime.now(UTC)
+    for user_id, own in by_user.items():
+        for some in batched(own.values(), DECISIONS_AT_ONCE, strict=False):
+            while True:
+                version, book, known = decisions.read({user_id: [d.request_id for d in some]})[
+                    user_id
+                ]
+                new = {each.request_id: each for each in some if each.request_id not in known}
+                for decision in new.values():
+                    book.note(decision)
+                book.holds = {
+                    key: hold for key, hold in book.holds.items() if hold.expires_at > now
+                }
+                if not (new and decisions.write({user_id: UserDecisions(version, book, new)})):
+                    break
 
 
 def _has_outputs_gone(settings: Settings) -> bool:

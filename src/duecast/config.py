@@ -5,16 +5,19 @@ from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
+import msgspec
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from duecast.core.cohorts import Priors
+from duecast.core.policy import DEFAULT_POLICY, Policy
 from duecast.core.warnings import Thresholds
 from duecast.errors import DuecastError
 
 WireForm = Literal["avro", "registry", "json"]
 # JSON objects may hold numbers and booleans, which the clients also take as text.
 ClientOption = Annotated[SecretStr, BeforeValidator(str)]
+Token = Annotated[SecretStr, Field(min_length=16)]
 
 
 class Settings(BaseSettings):
@@ -25,6 +28,7 @@ class Settings(BaseSettings):
     reasons: bool = True
     fraud_budget: float = Field(default=0.005, gt=0, lt=1)
     kickstart: Path | None = None
+    policy: Path | None = None
 
     kafka_servers: str = "127.0.0.1:9092"
     kafka_options: dict[str, ClientOption] = {}
@@ -55,7 +59,8 @@ class Settings(BaseSettings):
 
     http_host: str = "127.0.0.1"
     http_port: int = 6066
-    api_token: Annotated[SecretStr, Field(min_length=16)] | None = None
+    api_token: Token | None = None
+    decision_token: Token | None = None
 
     timeout_seconds: PositiveFloat = 10
     session_seconds: PositiveFloat = 6  # the least that Kafka allows by default
@@ -73,6 +78,15 @@ class Settings(BaseSettings):
             return Priors.from_json(self.kickstart.read_text("utf-8-sig"))
         except (OSError, UnicodeError, DuecastError) as error:
             raise DuecastError(f"DUECAST_KICKSTART names an unusable file: {error}") from None
+
+    @cached_property
+    def credit_policy(self) -> Policy:
+        if self.policy is None:
+            return DEFAULT_POLICY
+        try:
+            return msgspec.toml.decode(self.policy.read_text("utf-8-sig"), type=Policy)
+        except (OSError, UnicodeError, msgspec.MsgspecError) as error:
+            raise DuecastError(f"DUECAST_POLICY names an unusable file: {error}") from None
 
 
 def load_settings() -> Settings:

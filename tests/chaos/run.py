@@ -83,7 +83,12 @@ def main(faults: int = 50, seed: int = 0):
     for fault, seconds in sorted(silences.items()):
         print(f"{fault:>22} x {len(seconds):<3} unscored for at most {max(seconds):.1f} s")
     worst = max(
-        (s for fault in ("kill", "freeze", *NODE_FAULTS) for s in silences[fault]), default=0
+        (
+            s
+            for fault in ("kill", "freeze", "kafka node", "cassandra node")
+            for s in silences[fault]
+        ),
+        default=0,
     )
     if worst > LONGEST_SILENCE_SECONDS:
         raise SystemExit(

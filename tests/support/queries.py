@@ -4,9 +4,11 @@ from contextlib import closing
 
 from duecast.api.app import make_app
 from duecast.config import Settings
+from duecast.decisions.desk import Desk
 from duecast.engine.embedded import CallbackPublisher, replay
 from duecast.queries.output_index import FILE_NAME, OutputIndex
 from duecast.queries.service import Queries
+from duecast.state.decisions import SqliteDecisions
 from duecast.state.readers import SqliteReader
 from duecast.state.sqlite import SqliteStore
 from tests.support.engine import FormulaPredictor
@@ -43,12 +45,19 @@ def late_payer(user="u"):
 
 
 class Served:
-    def __init__(self, folder, events, day=200, predictor=FORMULA):
+    def __init__(self, folder, events, day=200, predictor=FORMULA, **settings):
         self.path, self.predictor = folder / "accounts.sqlite", predictor
         self.index = OutputIndex(UTC_CALENDAR, folder / FILE_NAME)
         with closing(SqliteStore(self.path)) as store:
             self.updates = stream(events, day, predictor, store, self.index)
-        self.queries = Queries(SqliteReader(self.path), predictor, UTC_CALENDAR)
+        self.queries = Queries(
+            SqliteReader(self.path),
+            predictor,
+            SqliteDecisions(folder / "decisions"),
+            Settings(**settings),
+        )
 
-    def app(self, token=None):
-        return make_app(self.queries, self.index, ["127.0.0.1"], token)
+    def app(self, token=None, decision_token=None):
+        return make_app(
+            self.queries, Desk(self.queries, None), self.index, ["127.0.0.1"], token, decision_token
+        )

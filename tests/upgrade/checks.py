@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import astuple
 
 from duecast.queries.user_data import export_user
-from duecast.schemas import AMENDMENTS, CLOSED_LETTERS, DEAD_LETTERS, EXPORTS, TOPICS
+from duecast.schemas import AMENDMENTS, CLOSED_LETTERS, DEAD_LETTERS, DECISIONS, EXPORTS, TOPICS
 from duecast.state.accounts import full_history, load_account
 from duecast.state.cassandra import CassandraStore
 from tests.faults.checks import grouped
@@ -31,7 +31,8 @@ def check_upgrade(upgraded, stack, folder):
     use_priors(upgraded, folder)
     first, unread, rest = (unpack_events(folder / f"{n}.json") for n in ("first", "unread", "rest"))
     before = {
-        topic: upgraded.read(topic) for topic in set(TOPICS) - {AMENDMENTS, EXPORTS, CLOSED_LETTERS}
+        topic: upgraded.read(topic)
+        for topic in set(TOPICS) - {AMENDMENTS, EXPORTS, CLOSED_LETTERS, DECISIONS}
     }
     assert all(before.values()), "a topic is empty, so its records go untested"
     assert not [each for some in before.values() for each in some if "undecodable" in each]

@@ -1,11 +1,12 @@
 """Who may reach the API, and what a browser may do with its answers."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from ipaddress import ip_address
 from secrets import compare_digest
 from typing import Annotated
 
-from fastapi import Depends, HTTPException
+from fastapi import Depends, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import SecretStr
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -24,7 +25,9 @@ _HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"cache-control", b"no-store"),
 ]
-_bearer = HTTPBearer(auto_error=False, description="DUECAST_API_TOKEN")
+_bearer = HTTPBearer(
+    auto_error=False, description="DUECAST_API_TOKEN reads, and DUECAST_DECISION_TOKEN also decides"
+)
 
 
 def url_host(host: str) -> str:
@@ -40,15 +43,32 @@ def allowed_hosts(host: str, token: SecretStr | None) -> list[str]:
     return ["*"]
 
 
-def token_check(token: SecretStr) -> Callable[..., Awaitable[None]]:
-    expected = token.get_secret_value().encode()
-
+def token_check(
+    allowed: Sequence[SecretStr | None], read_only: SecretStr | None = None
+) -> Callable[..., Awaitable[None]]:
     async def check(sent: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> None:
-        if not (sent and compare_digest(sent.credentials.encode(), expected)):
-            message = "send the API's token as `Authorization: Bearer TOKEN`"
-            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+        def is_sent(token: SecretStr | None) -> bool:
+            expected = token.get_secret_value().encode() if token else None
+            return bool(sent and expected and compare_digest(sent.credentials.encode(), expected))
+
+        if any(map(is_sent, allowed)):
+            return
+        if is_sent(read_only):
+            raise HTTPException(403, "this token only reads: send DUECAST_DECISION_TOKEN")
+        message = "send the API's token as `Authorization: Bearer TOKEN`"
+        raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
     return check
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """One that is misspelt, or given twice, would be ignored in silence."""
+    known = {each.alias for each in request.scope["route"].dependant.query_params}
+    given = [name for name, _ in request.query_params.multi_items()]
+    for name in given:
+        if name not in known or given.count(name) > 1:
+            fault = "given more than once" if name in known else "not a parameter of this request"
+            raise RequestValidationError([{"loc": ("query", name), "msg": fault}])
 
 
 class BrowserHeaders:

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import datetime
+from decimal import Decimal
 from threading import Event, Thread
-from typing import Annotated, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 import structlog
 from confluent_kafka import (
@@ -21,6 +22,8 @@ from duecast.errors import InvalidEventError
 from duecast.queries.output_index import OutputIndex
 from duecast.schemas import SCORES, WARNINGS
 from duecast.schemas.codec import Codec
+from duecast.state.accounts import erased_among
+from duecast.state.store import Store
 from duecast.streams.kafka import Offsets
 from duecast.streams.reader import TopicReader, decoded
 
@@ -39,6 +42,12 @@ class _Record(TypedDict):
 
 class _Score(_Record):
     status: Status
+    currency: str
+    open_amount: Decimal
+    other_open_amounts: dict[str, Decimal]
+    days_past_due: int
+    p_delinquent: NotRequired[float | None]
+    incomplete: NotRequired[bool]
 
 
 class _Warning(_Record):
@@ -53,8 +62,8 @@ _SHAPES = {SCORES: _Score, WARNINGS: _Warning}
 
 
 @contextmanager
-def following(settings: Settings, index: OutputIndex) -> Iterator[None]:
-    follower = _Follower(settings, index)
+def following(settings: Settings, index: OutputIndex, store: Store) -> Iterator[None]:
+    follower = _Follower(settings, index, store)
     index.feed = "catching_up"
     follower.start()
     try:
@@ -65,10 +74,11 @@ def following(settings: Settings, index: OutputIndex) -> Iterator[None]:
 
 
 class _Follower(Thread):
-    def __init__(self, settings: Settings, index: OutputIndex) -> None:
+    def __init__(self, settings: Settings, index: OutputIndex, store: Store) -> None:
         super().__init__(name="follower", daemon=True)
         self._settings, self._index, self._codec = settings, index, Codec(settings)
         self._kept: Offsets = {}  # all before these is in the index
+        self._store, self._unchecked = store, index.user_ids()  # from an earlier run
         self.stopping = Event()
 
     def run(self) -> None:
@@ -81,6 +91,10 @@ class _Follower(Thread):
                 self.stopping.wait(CHECK_SECONDS)
 
     def _follow(self) -> None:
+        while self._unchecked and not self.stopping.is_set():  # their tombstones may be gone
+            erased = erased_among(self._store, self._unchecked[-RECORDS_AT_ONCE:])
+            self._index.add(SCORES, [{"user_id": each, "erased": True} for each in erased])
+            del self._unchecked[-RECORDS_AT_ONCE:]
         with closing(TopicReader(self._settings, list(_SHAPES), self._kept)) as reader:
             while not self.stopping.is_set():
                 reader.find_ends()

@@ -6,8 +6,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
+from duecast.decisions.desk import NoDecisionError, RequestTakenError
 from duecast.errors import DuecastError, InvalidEventError, UnavailableError
-from duecast.queries.account_as_of import ErasedError, NoAccountError
+from duecast.queries.account_as_of import ErasedError, FutureDayError, NoAccountError
 from duecast.queries.answers import Shape
 
 log = structlog.get_logger()
@@ -37,6 +38,12 @@ def answer_problems(app: FastAPI) -> None:
     async def failed(_: Request, error: DuecastError) -> JSONResponse:
         if isinstance(error, NoAccountError | ErasedError):
             return _answer(410 if isinstance(error, ErasedError) else 404, str(error), "user_id")
+        if isinstance(error, NoDecisionError | RequestTakenError):
+            return _answer(
+                404 if isinstance(error, NoDecisionError) else 409, str(error), "request_id"
+            )
+        if isinstance(error, FutureDayError):
+            return _answer(422, str(error), "as_of")
         if isinstance(error, InvalidEventError):
             return _answer(422, str(error))
         log.error("a request failed", reason=str(error))

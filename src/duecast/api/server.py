@@ -14,6 +14,7 @@ from duecast.api.app import make_app
 from duecast.api.follow import following
 from duecast.config import Settings
 from duecast.core.calendar import Calendar
+from duecast.decisions.service import open_desk
 from duecast.queries.output_index import FILE_NAME, OutputIndex
 from duecast.queries.service import open_queries
 
@@ -35,12 +36,15 @@ def run_server(
         published_file = store.parent / FILE_NAME
     with ExitStack() as resources:
         queries = resources.enter_context(open_queries(settings, store, model))
+        desk = resources.enter_context(open_desk(settings, queries))
         index = OutputIndex(Calendar(settings.zone), published_file, read_only=bool(store))
         resources.enter_context(closing(index))
         if follow and not store:
-            resources.enter_context(following(settings, index))
+            resources.enter_context(following(settings, index, queries.store))
         listener = resources.enter_context(listen(host, port))
-        server = http_server(make_app(queries, index, hosts, settings.api_token))
+        server = http_server(
+            make_app(queries, desk, index, hosts, settings.api_token, settings.decision_token)
+        )
         gc.freeze()  # or each full collection walks all that was imported, and stalls requests
         announce(f"http://{url_host(host)}:{listener.getsockname()[1]}/")
         server.run([listener])

@@ -31,6 +31,7 @@ def demo(
     from duecast.ledger.write import write_csv
     from duecast.models.delay.train import train_model
     from duecast.queries.output_index import FILE_NAME, OutputIndex
+    from duecast.state.decisions import FILE_SUFFIX
     from duecast.state.sqlite import SqliteStore
 
     console, settings = Console(markup=False, highlight=False), load_settings()
@@ -53,7 +54,7 @@ def demo(
             raised.extend(record for record in records if record["state"] == "raised")
 
     accounts = out / "accounts.sqlite"
-    for stale in (accounts, out / FILE_NAME):
+    for stale in (accounts, accounts.with_suffix(FILE_SUFFIX), out / FILE_NAME):
         stale.unlink(missing_ok=True)
     with (
         closing(SqliteStore(accounts)) as store,

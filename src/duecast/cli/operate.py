@@ -62,10 +62,12 @@ def export(user: str) -> None:
     from duecast.core.calendar import Calendar
     from duecast.queries.user_data import export_user
     from duecast.state.cassandra import CassandraStore
+    from duecast.state.decisions import CassandraDecisions
 
     settings = load_settings()
     with closing(CassandraStore(settings)) as store:
-        print_json(export_user(store, user, Calendar(settings.zone)))
+        decisions = CassandraDecisions(store).everything(user)
+        print_json(export_user(store, user, Calendar(settings.zone), decisions))
 
 
 def erase(user: str) -> None:

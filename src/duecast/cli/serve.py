@@ -1,9 +1,12 @@
 """`duecast explain` and `duecast serve`."""
 
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from duecast.cli.options import date_option
 
 StoreFile = Annotated[
     Path | None, typer.Option(help="An embedded store. Default: the real servers.")
@@ -18,6 +21,7 @@ def explain(
     open_limit: Annotated[
         int, typer.Option("--open", min=0, max=1000, help="How many open transactions to show.")
     ] = 20,
+    as_of: Annotated[date | None, date_option("A past day, from what was known then.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Say why a user's score is what it is, and what repaying would do."""
@@ -26,7 +30,7 @@ def explain(
     from duecast.queries.service import open_queries
 
     with open_queries(load_settings(), store, model) as queries:
-        explanation = queries.explain(user, open_limit)
+        explanation = queries.explain(user, open_limit, as_of)
     if as_json:
         typer.echo(explanation.model_dump_json().encode())
     else:

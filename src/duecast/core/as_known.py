@@ -1,11 +1,12 @@
 """A user's history lived again as the lender came to know it, so that nothing is seen too soon."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from duecast.core.account import Account, EventEffect
 from duecast.core.archive import Archive
 from duecast.core.calendar import Calendar
 from duecast.core.events import Event, known_us
+from duecast.core.profile import CreditProfile
 from duecast.errors import DuecastError, InvalidEventError
 
 
@@ -49,3 +50,18 @@ def effects_of(events: Sequence[Event], calendar: Calendar) -> Iterator[tuple[Ev
     for event in in_known_order(events, calendar):
         if effect := reliving.add(event):
             yield event, effect
+
+
+def profiles_on(
+    events: Sequence[Event], days: Iterable[int], calendar: Calendar
+) -> Iterator[tuple[int, CreditProfile]]:
+    """At the end of each day, as it was known then. Use each before asking for the next."""
+    reliving, waiting = Reliving(events[0].user_id, calendar), sorted(days, reverse=True)
+    for event in in_known_order(events, calendar):
+        while waiting and waiting[-1] < calendar.day_at(known_us(event)):
+            yield waiting.pop(), reliving.account.profile
+        if not waiting:
+            return
+        reliving.add(event)
+    for day in reversed(waiting):
+        yield day, reliving.account.profile

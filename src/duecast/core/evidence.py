@@ -85,6 +85,14 @@ class Evidence(Struct, array_like=True, gc=False):
     def lost_e4(self) -> int:
         return sum(lot.lost_e4 for lot in self.lots.values()) if self.forgiven_day else 0
 
+    def earned_e4(self, day: int, without_terms: bool) -> float:
+        """At the longest half-life."""
+        sums = [self.earned_on_terms] + [self.earned_without_terms] * without_terms
+        unpacked = (_EARNED.unpack(each) for each in sums if each)
+        return float(
+            sum(each[len(HALF_LIVES)] * _SLOW ** max(day - each[0], 0) for each in unpacked)
+        )
+
     def row(self, currency: str) -> EvidenceRow:
         return EvidenceRow(
             currency,

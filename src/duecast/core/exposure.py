@@ -12,6 +12,7 @@ class Exposure(Struct, array_like=True, gc=False):
     drawn_local_us: int = 0
     owed_before_e4: int = 0
     peak_before_e4: int = 0
+    serviced_e4: int = 0  # the highest balance on which a payment was made
     limit_stands: bool = False  # an amendment set one, so a transaction need not state it
 
     def draw(self, amount_e4: int, whole_e4: int, local_us: int) -> int:

@@ -75,14 +75,12 @@ def _late_history(aging: Aging, usual: UsualDebts) -> str:
 
 @lru_cache(1024)
 def _cleared_late(amount_e4: int, currency: str, days: int) -> str:
-    return (
-        f"Earlier debts were cleared late, such as {_money(amount_e4, currency)} by {_days(days)}."
-    )
+    return f"Earlier debts were cleared late, such as {money_text(amount_e4, currency)} by {_days(days)}."
 
 
 def _exposure(aging: Aging, _: UsualDebts) -> str:
     facts = [
-        f"{_money(row.owed_e4, row.currency)} is owed{_on_limit(row.limit_e4)}."
+        f"{money_text(row.owed_e4, row.currency)} is owed{_on_limit(row.limit_e4)}."
         for row in aging.evidence
         if row.owed_e4
     ]
@@ -91,7 +89,7 @@ def _exposure(aging: Aging, _: UsualDebts) -> str:
 
 @lru_cache(1024)
 def _on_limit(limit_e4: int | None) -> str:
-    return "" if limit_e4 is None else f" on a limit of {_money(limit_e4, NO_CURRENCY)}"
+    return "" if limit_e4 is None else f" on a limit of {money_text(limit_e4, NO_CURRENCY)}"
 
 
 def _thin_evidence(aging: Aging, _: UsualDebts) -> str:
@@ -111,10 +109,10 @@ def _unpaid_debts(aging: Aging, usual: UsualDebts) -> str:
 
 
 def _sums(amounts: Amounts) -> str:
-    return " plus ".join([_money(e4, currency) for currency, e4 in amounts.items() if e4])
+    return " plus ".join([money_text(e4, currency) for currency, e4 in amounts.items() if e4])
 
 
-def _money(amount_e4: int, currency: str) -> str:
+def money_text(amount_e4: int, currency: str) -> str:
     whole, fraction = divmod(amount_e4, ONE_E4)
     return f"{whole:,}{_ending(fraction, currency)}"
 

@@ -6,17 +6,14 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from duecast.core.cells import FORMULA, NUMBER
 from duecast.errors import DuecastError
-
-# What a spreadsheet would run. A signed number, such as the id -42, runs nothing.
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
 
 
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     """Write `frame`, with an apostrophe before text that a spreadsheet would run as a formula."""
     text = pl.col(pl.String)
-    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    is_formula = text.str.contains(FORMULA) & ~text.str.contains(NUMBER)
     safe = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String)).with_columns(
         pl.when(is_formula).then("'" + text).otherwise(text).name.keep()
     )

@@ -57,6 +57,8 @@ class Score(Dated):
     thin_file: bool
     reasons: list[Reason]
     model_version: str
+    recommended_limit: Decimal
+    """What the policy would let the user owe, in `currency`."""
     incomplete: bool
     """A record of the user was refused, or their past is still arriving: figures may be wrong."""
 
@@ -118,7 +120,7 @@ class Explanation(OpenTransactions):
     """Those of them that move the score most."""
 
 
-class Draw(Shape):
+class Proposal(Shape):
     """A transaction that is being considered."""
 
     model_config = ConfigDict(extra="forbid")
@@ -127,23 +129,25 @@ class Draw(Shape):
     amount: Annotated[Money, Field(gt=0)]
     """Best sent as a string, such as "1200.50"."""
     terms_days: Annotated[int, Field(ge=0, le=MAX_TERMS_DAYS, strict=True)]
-    credit_limit: Money | None = None
-    """Default: that of the user's newest transaction in this currency."""
     currency: Annotated[str, Field(pattern="^[A-Za-z]{3}$")] | None = None
     """Default: that of the user's first transaction."""
+
+
+class Draw(Proposal):
+    credit_limit: Money | None = None
+    """Default: that of the user's newest transaction in this currency."""
     attributes: dict[str, str] | None = None
     """As in transaction-created. They can name a newcomer's cohort."""
     max_p_late: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """Asks for the largest amount whose chance of lateness stays under this."""
+    """Asks whether this draw's chance of lateness stays within this."""
     late_days: Literal[5, 30] = 30
     """Lateness means more days past due than this."""
 
 
 class LargestAmount(Shape):
     amount: Decimal
-    """It and every smaller amount keep under the bound. 0 if there is none."""
-    limited_by: Literal["risk", "credit_limit", "search_range"]
-    """`search_range`: with no limit, the larger of the amount asked and the highest balance."""
+    """The lower of the credit limit and the recommended one, less what is owed and held."""
+    limited_by: Literal["risk", "credit_limit"]
 
 
 class WhatIf(Dated):
@@ -155,8 +159,9 @@ class WhatIf(Dated):
     due_at: datetime
     utilization: float
     predicted_delay: Delay
+    within_max_p_late: bool | None
     score_before: int | None
     """Null for a user with no account."""
     after: Score
-    largest_amount: LargestAmount | None
+    largest_amount: LargestAmount
     model_version: str

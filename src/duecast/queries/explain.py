@@ -91,7 +91,7 @@ def open_transactions(
         )
         for debt, after in zip(page, repaid, strict=True)
     ]
-    score = as_of.score(current)
+    score = as_of.score(current, predictor.scorecard)
     return OpenTransactions(**dict(score), open_count=len(profile.debts), open_transactions=rows)
 
 

@@ -1,5 +1,6 @@
 """All that is stored of one user, in a form that a person can read."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import asdict
@@ -10,11 +11,16 @@ from duecast.core.units import decimal_of, time_of
 from duecast.errors import DuecastError
 from duecast.schemas.records import Amendment, Repayment, Transaction, record_of
 from duecast.state.accounts import full_history, load_account
+from duecast.state.decisions import Decision
 from duecast.state.store import Store
 
 
-def export_user(store: Store, user_id: str, calendar: Calendar) -> dict[str, Any]:
+def export_user(
+    store: Store, user_id: str, calendar: Calendar, decisions: Sequence[Decision] = ()
+) -> dict[str, Any]:
     account = load_account(store, user_id, calendar)
+    if account is None and decisions:
+        return {"user_id": user_id, "decisions": decisions}
     if account is None:
         raise DuecastError(f"there is no account for user {user_id!r}")
     record = account.record
@@ -45,4 +51,5 @@ def export_user(store: Store, user_id: str, calendar: Calendar) -> dict[str, Any
         "repayments": [each for each in records if isinstance(each, Repayment)],
         "amendments": [each for each in records if isinstance(each, Amendment)],
         "forecasts": {key: asdict(forecast) for key, forecast in forecasts.items()},
+        "decisions": decisions,
     }

@@ -36,6 +36,7 @@ CONCURRENT_REQUESTS, GENTLE_REQUESTS = 64, 4
 GENTLE_SECONDS = 0.25
 GENTLE_REST_PER_WORK = 2
 BATCH_BYTES = 512 * 1024
+BEAT_SECONDS = 8
 ROWS_PER_READ = 100
 USERS_PER_ALARM_ROW = 2000
 
@@ -54,7 +55,7 @@ _DROP_ALARM_DAY = "DELETE FROM alarm_days USING TIMESTAMP ? WHERE part = ? AND d
 class CassandraStore:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._saves = settings, count(1)
-        self._prepared = cache(self._prepare)
+        self.prepared = cache(self._prepare)
         self._gentle_until = 0.0
         with cassandra_outages(settings):
             self._cluster = make_cluster(settings)
@@ -107,14 +108,24 @@ class CassandraStore:
         saved = self.progress().items()
         return {(name, p): offset for p, each in saved for name, offset in each.offsets.items()}
 
+    def note_attended(self, partitions: Iterable[int]) -> None:
+        """It lapses unless it is said again."""
+        insert = (
+            f"INSERT INTO heartbeats (part, attended) VALUES (?, true) USING TTL {BEAT_SECONDS}"
+        )
+        self.run((self.prepared(insert), (partition,)) for partition in partitions)
+
+    def attended_partitions(self) -> set[int]:
+        return {partition for (partition,) in self.query("SELECT part FROM heartbeats")}
+
     def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
         by_shard = defaultdict(list)
         for user_id in user_ids:
             by_shard[self.shard(user_id)].append(user_id)
-        select = self._prepared(
+        select = self.prepared(
             "SELECT user_id, state FROM accounts WHERE shard = ? AND user_id IN ?"
         )
-        rows = self._run(
+        rows = self.run(
             (select, (shard, users[start : start + ROWS_PER_READ]))
             for shard, users in by_shard.items()
             for start in range(0, len(users), ROWS_PER_READ)
@@ -125,11 +136,11 @@ class CassandraStore:
         return murmur2(user_id.encode(), self._shard_count)
 
     def load_chunks(self, user_id: str, chunk_ids: Collection[bytes]) -> dict[bytes, bytes]:
-        select = self._prepared(
+        select = self.prepared(
             "SELECT chunk_id, events FROM chunks WHERE user_id = ? AND chunk_id IN ?"
         )
         parts = batched(chunk_ids, ROWS_PER_READ, strict=False)
-        rows = self._run((select, (user_id, list(some))) for some in parts)
+        rows = self.run((select, (user_id, list(some))) for some in parts)
         return {chunk_id: self._whole(user_id, cell) for chunk_id, cell in rows}
 
     def alarm_days(self, partition: int) -> set[int]:
@@ -152,14 +163,14 @@ class CassandraStore:
                 self.query(overflow.SAVE_PIECE, user_id, name, stamp, place, piece, stamp)
         self._write(request for pair in stamped for request in self._what_accounts_need(*pair))
         self._write(request for pair in stamped for request in self._accounts(*pair))
-        self._run(
-            (self._prepared(_SAVE_CLOCK), (each.claim.partition, each.day, stamp))
+        self.run(
+            (self.prepared(_SAVE_CLOCK), (each.claim.partition, each.day, stamp))
             for each, stamp in stamped
             if each.day is not None
         )
         # Checked after writing: either we see the new owner here, or it sees all that we wrote.
         self.check_claims([each.claim for each in changes])
-        self._run(request for pair in stamped for request in self._what_is_done(*pair))
+        self.run(request for pair in stamped for request in self._what_is_done(*pair))
         for user_id, name, _, stamp in large:
             self.query(overflow.DROP_OLDER, stamp, user_id, name, stamp)
 
@@ -170,11 +181,11 @@ class CassandraStore:
 
     def erase(self, user_id: str, marker: bytes) -> None:
         self.query(_SAVE_ACCOUNT, self.shard(user_id), user_id, marker, FOREVER)
-        for table in ("chunks", "pieces"):
+        for table in ("chunks", "pieces", "decisions"):
             self.query(f"DELETE FROM {table} USING TIMESTAMP ? WHERE user_id = ?", FOREVER, user_id)
 
     def scan(self) -> Iterator[tuple[str, bytes]]:
-        statement = self._prepared("SELECT user_id, state FROM accounts").bind(())
+        statement = self.prepared("SELECT user_id, state FROM accounts").bind(())
         statement.fetch_size = 500
         with cassandra_outages(self._settings):
             for user_id, cell in self._session.execute(statement):
@@ -232,7 +243,7 @@ class CassandraStore:
                 )
 
     def query(self, statement: str, *values: Any) -> list[Any]:
-        return self._run([(self._prepared(statement), values)])
+        return self.run([(self.prepared(statement), values)])
 
     def _open_keyspace(self) -> int:
         """A table that another process is creating is named a moment before it can be read."""
@@ -262,31 +273,31 @@ class CassandraStore:
         partition = changes.claim.partition
         for (user_id, chunk_id), events in changes.chunks.items():
             cell = overflow.cell_for(events, chunk_id, stamp)
-            yield self._prepared(_SAVE_CHUNK), (user_id, chunk_id, cell, stamp)
+            yield self.prepared(_SAVE_CHUNK), (user_id, chunk_id, cell, stamp)
         if changes.alarms:
             yield self._batch(_SAVE_ALARM_DAY, [(partition, day, stamp) for day in changes.alarms])
         for day, user_ids in changes.alarms.items():
             users = list(user_ids)
             for start in range(0, len(users), USERS_PER_ALARM_ROW):
                 some = msgpack.encode(users[start : start + USERS_PER_ALARM_ROW])
-                yield self._prepared(_SAVE_ALARM), (partition, day, uuid4(), some, stamp)
+                yield self.prepared(_SAVE_ALARM), (partition, day, uuid4(), some, stamp)
 
     def _what_is_done(self, changes: Changes, stamp: int) -> Iterator[Request]:
         partition = changes.claim.partition
         if changes.progress:
             yield (
-                self._prepared(_SAVE_PROGRESS),
+                self.prepared(_SAVE_PROGRESS),
                 (partition, msgpack.encode(changes.progress), stamp),
             )
         for day in changes.rung:
             for statement in (_DROP_ALARMS, _DROP_ALARM_DAY):
-                yield self._prepared(statement), (stamp, partition, day)
+                yield self.prepared(statement), (stamp, partition, day)
 
     def _whole(self, user_id: str, cell: bytes) -> bytes:
         if (pieces := overflow.pieces_of(cell)) is None:
             return cell
-        load, key = self._prepared(overflow.LOAD_PIECE), (user_id, pieces.name, pieces.stamp)
-        rows = self._run((load, (*key, place)) for place in range(pieces.count))
+        load, key = self.prepared(overflow.LOAD_PIECE), (user_id, pieces.name, pieces.stamp)
+        rows = self.run((load, (*key, place)) for place in range(pieces.count))
         if len(rows) < pieces.count:
             raise UnavailableError(f"the account of user {user_id!r} changed while it was read")
         return b"".join(piece for (piece,) in rows)
@@ -307,7 +318,7 @@ class CassandraStore:
 
     def _batch(self, statement: str, rows: Sequence[Sequence[Any]]) -> Request:
         """Rows of one Cassandra partition, which the server takes as a single write."""
-        prepared = self._prepared(statement)
+        prepared = self.prepared(statement)
         if len(rows) == 1:
             return prepared, rows[0]
         batch = BatchStatement(BatchType.UNLOGGED)
@@ -323,11 +334,11 @@ class CassandraStore:
             at_once = GENTLE_REQUESTS if gentle else 8 * CONCURRENT_REQUESTS
             if not (some := list(islice(requests, at_once))):
                 return
-            self._run(some)
+            self.run(some)
             if gentle:
                 time.sleep(min((time.monotonic() - started) * GENTLE_REST_PER_WORK, GENTLE_SECONDS))
 
-    def _run(self, requests: Iterable[Request]) -> list[Any]:
+    def run(self, requests: Iterable[Request]) -> list[Any]:
         # Built here: the driver would run a lazy iterator, and so `prepare`, on its own loop.
         ready, deadline = list(requests), time.monotonic() + self._settings.timeout_seconds
         concurrency = CONCURRENT_REQUESTS

@@ -35,9 +35,13 @@ TABLES = {
     "progress": "part int PRIMARY KEY, state blob",
     "pieces": "user_id text, name blob, stamp bigint, place int, piece blob, "
     "PRIMARY KEY (user_id, name, stamp, place)",
+    "decisions": "user_id text, request_id text, version bigint, record blob, "
+    "PRIMARY KEY (user_id, request_id)",
+    "heartbeats": "part int PRIMARY KEY, attended boolean",
     "owners": "part int PRIMARY KEY, epoch int",
     "facts": "name text PRIMARY KEY, value text",
 }
+_ASK_ANOTHER_REPLICA = "speculative_retry = 'MIN(99p,100ms)'"  # should one hang
 
 
 @contextmanager
@@ -84,7 +88,7 @@ def make_cluster(settings: Settings) -> Any:
         sockopts=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
         reconnection_policy=ExponentialReconnectionPolicy(0.5, 10, max_attempts=None),
         idle_heartbeat_interval=2,
-        idle_heartbeat_timeout=settings.timeout_seconds / 2,
+        idle_heartbeat_timeout=settings.timeout_seconds * 0.3,
         prepare_on_all_hosts=False,
         schema_event_refresh_window=0,
     )
@@ -111,5 +115,5 @@ def create_missing(session: Any, settings: Settings) -> None:
         if table not in known:
             # With a fixed id, workers that start together cannot create two rival tables.
             table_id = uuid5(NAMESPACE_OID, f"duecast.{keyspace}.{table}")
-            definition = f"{table} ({columns}) WITH ID = '{table_id}'"
+            definition = f"{table} ({columns}) WITH ID = '{table_id}' AND {_ASK_ANOTHER_REPLICA}"
             session.execute(f'CREATE TABLE IF NOT EXISTS "{keyspace}".{definition}')

@@ -12,7 +12,7 @@ from duecast.errors import DuecastError
 from duecast.state import format1
 
 ACCOUNT_FORMAT = 2
-FOLD_VERSION = 3
+FOLD_VERSION = 4
 
 _HEADER = bytes([ACCOUNT_FORMAT])
 _encode = msgpack.Encoder().encode

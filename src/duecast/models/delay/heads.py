@@ -82,6 +82,9 @@ class DistributionHead(nn.Module):
         median = (passed @ self.log_ends.diff()).expm1() + (outlasts[..., -1] > 0.5)
         return torch.stack([mean_days, mean_log, (median - 1e-3).ceil().abs(), late_5, late_30], -1)
 
+    def hazards(self, state: Tensor) -> Tensor:
+        return self._logits(state, self.recency).sigmoid()
+
     def calibrate(self, labels: Labels) -> None:
         """Start from the book's own hazards. Where it shows nothing, they are one half."""
         at_risk, paid = self._spans(labels)

@@ -4,17 +4,23 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from duecast.core.arrears import DELINQUENT_AFTER_DAYS
 from duecast.core.calendar import Calendar, date_of
+from duecast.core.debt import DEFAULT_AFTER_DAYS
 from duecast.core.events import Event
 from duecast.ledger.table import MOST_UNDATED_SHARE
 from duecast.models.delay.config import ModelConfig
 from duecast.models.delay.examples import build_examples
 from duecast.models.delay.fit import fit
+from duecast.models.delay.heads import Labels
 from duecast.models.delay.info import DELAY, DelayInfo, TrainingRecord
 from duecast.models.delay.variants import VARIANTS
 from duecast.models.folder import check_replaceable
 from duecast.models.score.fit import fit_scorecard
 from duecast.models.score.sample import BookSample
+from duecast.models.score.scorecard import PRIOR_ROLL_DEBTS, PRIOR_ROLL_RATE
 from duecast.models.torchscript import save_model
 from duecast.models.training import best_device, repeatable, say_nothing, tell
 
@@ -67,4 +73,11 @@ def train_model(
         own_weight=own_weight,
         scorecard_own_weight=score.own_weight,
     )
-    return save_model(model.cpu(), DELAY, out, record, config=config, scorecard=score.scorecard)
+    scorecard = replace(score.scorecard, roll_rate=_roll_rate(examples.labels))
+    return save_model(model.cpu(), DELAY, out, record, config=config, scorecard=scorecard)
+
+
+def _roll_rate(labels: Labels) -> float:
+    delays = labels.delay[labels.horizon > DEFAULT_AFTER_DAYS]
+    late, defaulted = (int((delays > n).sum()) for n in (DELINQUENT_AFTER_DAYS, DEFAULT_AFTER_DAYS))
+    return (defaulted + PRIOR_ROLL_RATE * PRIOR_ROLL_DEBTS) / (late + PRIOR_ROLL_DEBTS)

@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from duecast.core.aging import Aging, aging_of
 from duecast.core.arrears import DELINQUENT_AFTER_DAYS, MATERIAL_SHARE, Amounts, UsualDebts
-from duecast.core.as_known import Reliving, in_known_order
+from duecast.core.as_known import profiles_on
 from duecast.core.calendar import Calendar
 from duecast.core.debt import Debt
-from duecast.core.events import Event, TransactionCreated, known_us
+from duecast.core.events import Event, TransactionCreated
 from duecast.core.hindsight import entries_of
 from duecast.core.lots import REMAINDERS_PER_LOT
 from duecast.core.profile import CreditProfile
@@ -54,7 +54,10 @@ def cases_of(events: Sequence[Event], days: Iterable[int], calendar: Calendar) -
     # Most histories were never revised, and one fold gives both.
     is_plain = entries == events and not any(event.recorded_at_us for event in events)
     waiting, drawn_days = sorted(days, reverse=True), []
-    agings = [] if is_plain else _as_known(events, waiting, calendar)
+    agings = []
+    if not is_plain:
+        agings = [aging_of(known, day) for day, known in profiles_on(events, waiting, calendar)]
+        waiting = []
     for entry in entries:
         day = calendar.day_at(entry.order[0])
         while waiting and waiting[-1] < day:
@@ -80,19 +83,6 @@ def cases_of(events: Sequence[Event], days: Iterable[int], calendar: Calendar) -
             ]
             cases.append(Case(events[0].user_id, aging, passing))
     return cases
-
-
-def _as_known(events: Sequence[Event], waiting: list[int], calendar: Calendar) -> list[Aging]:
-    """Takes every day out of `waiting`, last first."""
-    reliving, agings = Reliving(events[0].user_id, calendar), []
-    for event in in_known_order(events, calendar):
-        while waiting and waiting[-1] < calendar.day_at(known_us(event)):
-            agings.append(aging_of(reliving.account.profile, waiting.pop()))
-        if waiting:
-            reliving.add(event)
-    while waiting:
-        agings.append(aging_of(reliving.account.profile, waiting.pop()))
-    return agings
 
 
 def _totals(lapses: list[tuple[int, str, int]]) -> Amounts:

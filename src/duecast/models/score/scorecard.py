@@ -26,6 +26,7 @@ EVEN_ODDS_SCORE, POINTS_PER_LOG_ODDS = 500, 50 / log(2)
 PIECES = 4  # of each feature's range, each with its own slope
 # A trifle moves no feature by more than the divisor.
 STEEPEST = MOST_POINTS_FOR_A_TRIFLE / POINTS_PER_LOG_ODDS / log1p(TRIFLE / PRIOR_DEBTS)
+PRIOR_ROLL_RATE, PRIOR_ROLL_DEBTS = 0.4, 10
 PRIOR_FILE = "prior.json"
 
 _EDGES = np.linspace(LOWEST, HIGHEST, PIECES + 1)[:, :, None]
@@ -62,6 +63,7 @@ def slopes_of(weights: Weights) -> Any:
 class Scorecard(Struct, frozen=True, dict=True):
     usual: UsualDebts
     arrays: list[bytes]  # `Weights`, as float64. The last answer is that for 30 days
+    roll_rate: float = PRIOR_ROLL_RATE  # of debts that pass 30 days late, the share that pass 90
 
     @classmethod
     def of(cls, usual: UsualDebts, weights: Weights) -> Scorecard:
