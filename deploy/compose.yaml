@@ -109,6 +109,7 @@ services:
     environment:
       <<: *settings
       DUECAST_API_TOKEN: ${DUECAST_API_TOKEN:?set it to a secret of 16 characters or more}
+      DUECAST_DECISION_TOKEN: # from the shell, if it is set there
     depends_on: *servers
 
 volumes:

@@ -3,10 +3,8 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import partial
 from typing import Any
-from uuid import uuid4
 
 import structlog
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
@@ -34,7 +32,6 @@ from duecast.streams.publisher import KafkaPublisher
 
 IDLE_POLL_SECONDS = 0.1
 GATHER_MILLISECONDS = 10
-LEAVING_SECONDS = 0.3
 MESSAGES_AT_ONCE = 4096
 
 log = structlog.get_logger()
@@ -68,11 +65,13 @@ class InputConsumer:
         patience_seconds: float,
         on_assign: Callable[[Collection[int]], Offsets],
         on_revoke: Callable[[bool], None],
+        is_owner: Callable[[], bool],
     ) -> None:
         """`on_assign` gives the saved offsets. `on_revoke` is told if there is time to save."""
         self._settings, codec = settings, Codec(settings)
         self._partition_count, self._patience_seconds = partition_count, patience_seconds
-        self._on_assign, self._on_revoke = on_assign, on_revoke
+        self._on_assign, self._on_revoke, self._is_owner = on_assign, on_revoke, is_owner
+        self._lost = self._outside_group = False
         self._letters = DeadLetterQueue(settings, codec, publisher)
         self._intake = Intake(codec, publisher, self._letters, partition_count)
         self._starts: Offsets = {}
@@ -88,8 +87,6 @@ class InputConsumer:
             settings,
             {
                 "group.id": settings.group,
-                # So that after the loss of a broker the group does not wait for our former self.
-                "group.instance.id": uuid4().hex,
                 "group.protocol": "classic",
                 "partition.assignment.strategy": "range",  # pairs up the topics' partitions
                 "enable.auto.commit": False,
@@ -112,7 +109,7 @@ class InputConsumer:
             list(self._topics),
             on_assign=self._assign,
             on_revoke=lambda *_: self._revoke(in_time=True),
-            on_lost=lambda *_: self._revoke(in_time=False),
+            on_lost=self._lose,
         )
 
     def take(self, limit: int, may_postpone: bool, settled_at: float, wait: bool) -> Batch:
@@ -139,6 +136,8 @@ class InputConsumer:
         return {at: buffer.position for at, buffer in self.buffers.items()}
 
     def commit(self, offsets: Offsets) -> None:
+        if self._lost or self._outside_group:
+            raise UnavailableError("the worker is joining its group again")
         wanted = [TopicPartition(*at, offset) for at, offset in offsets.items()]
         with kafka_outages(self._settings):
             for result in self._consumer.commit(offsets=wanted, asynchronous=False):
@@ -146,18 +145,14 @@ class InputConsumer:
                     raise KafkaException(result.error)
 
     def close(self) -> None:
-        """A member with an instance id leaves its group only if it says so first."""
-        with suppress(KafkaException, UnavailableError):
-            self._consumer.unsubscribe()
-            deadline = time.monotonic() + LEAVING_SECONDS
-            while self._consumer.memberid() and time.monotonic() < deadline:
-                self._consumer.poll(0.01)
         self._consumer.close()
 
     def _take_records(
         self, limit: int, may_postpone: bool, wait: bool
     ) -> dict[int, list[InputRecord]]:
         with kafka_outages(self._settings):
+            if self._lost:
+                self._go_on_outside_group()
             self._read_ahead(may_postpone)
             taken, self._rebalanced = self._merged(limit), False
             if taken:
@@ -236,6 +231,8 @@ class InputConsumer:
             or max(partitions or [0]) >= self._partition_count
         ):
             raise UnavailableError("the input topics' partitions have changed")
+        if self._lost or self._outside_group:
+            self._revoke(in_time=False)
         saved = self._on_assign(partitions)
         unsaved = [each for each in assignment if (each.topic, each.partition) not in saved]
         timeout = self._settings.timeout_seconds
@@ -254,7 +251,24 @@ class InputConsumer:
     def _go_to_starts(self) -> None:
         self._consumer.assign([TopicPartition(*at, self._starts[at]) for at in self.buffers])
 
+    def _lose(self, *_: object) -> None:
+        self._lost = self.assigned
+
+    def _go_on_outside_group(self) -> None:
+        """When its broker dies, a group takes a session longer to form than Kafka to recover.
+
+        The store's claims keep owners apart meanwhile.
+        """
+        if not self._is_owner():
+            self._revoke(in_time=False)
+            return
+        self._set_paused(set())
+        self._starts = {at: buffer.fetched_to for at, buffer in self.buffers.items()}
+        self._go_to_starts()
+        self._lost, self._outside_group = False, True
+
     def _revoke(self, in_time: bool) -> None:
+        self._lost = self._outside_group = False
         self._on_revoke(in_time)
         self._set_paused(set())
         self._intake.erased_users = []  # the next owner reads them again

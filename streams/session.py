@@ -57,6 +57,7 @@ class Session:
             REPLAY_PATIENCE_SECONDS if replay else 0,
             self._assign,
             self._revoke,
+            self._is_owner,
         )
 
     @property
@@ -193,3 +194,7 @@ class Session:
         if time.monotonic() - self._awake_at > self._settings.session_seconds / 2:
             self._servers.store.check_claims([each.claim for each in self._engine.clocks.values()])
         self._awake_at = time.monotonic()
+
+    def _is_owner(self) -> bool:
+        ours = {partition: clock.claim.epoch for partition, clock in self._engine.clocks.items()}
+        return bool(ours) and self._servers.store.epochs(ours) == ours

@@ -47,8 +47,8 @@ def test_any_id_works(client, served, user):
 
 def test_nothing_is_written(client, served):
     before = served.path.read_bytes()
-    for path in (*PER_USER, "distribution", "warnings"):
-        assert client.get(path, params={"user_id": "u"}).status_code == 200
+    for path in (*(f"{each}?user_id=u" for each in PER_USER), "distribution", "warnings"):
+        assert client.get(path).status_code == 200
     assert client.post("what-if", json=DRAW | {"max_p_late": 0.9}).json()["amount"] == "100.0000"
     assert served.path.read_bytes() == before
 

@@ -43,9 +43,9 @@ def test_the_api_agrees_with_the_stream_and_follows_it(deployment):
 
             asked = {"user_id": "new", "amount": "50", "terms_days": 30, "max_p_late": 0.999}
             what_if = httpx2.post(f"{url}/what-if", json=asked, timeout=60, trust_env=False).json()
-            assert (what_if["after"]["trust_scf_score"], what_if["largest_amount"]["amount"]) == (
+            assert (what_if["after"]["trust_scf_score"], what_if["within_max_p_late"]) == (
                 500,
-                "50",
+                True,
             )
             with closing(CassandraStore(deployment.settings)) as store:
                 assert store.epochs(range(3)) == {0: 1, 1: 1, 2: 1}  # the worker's own claims

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from duecast.config import Settings
 from duecast.core.units import micros_of
-from duecast.engine.embedded import final_scores
+from duecast.engine.estimates import assess_profiles
 from duecast.engine.outputs import as_outputs
 from duecast.errors import DuecastError
 from duecast.ledger.events import events_in_order
@@ -51,7 +50,7 @@ def test_scoring_a_ledger_gives_what_the_stream_last_said(small_model, monkeypat
     latest = {update["user_id"]: update for update in run.scores}
     monkeypatch.setattr("duecast.ledger.profiles.SHARD_ROWS", 500)
     books = ledger_profiles(ledger, UTC_CALENDAR.start(day + 1), UTC_CALENDAR)
-    rows = as_outputs(list(final_scores(books, predictor, day, Settings())))
+    rows = as_outputs(assess_profiles(list(books), predictor, day))
     assert len(rows) == 100
     for row in rows:
         streamed = latest[row["user_id"]]

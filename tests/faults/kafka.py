@@ -13,9 +13,10 @@ class Consumer:
     def __init__(self, worker):
         self._worker, self._world, self._rng = worker, worker.world, worker.rng
         self._next, self._told_of_end, self._paused = None, set(), set()
+        self._is_out = False
 
     def subscribe(self, _, on_assign, on_revoke, on_lost):
-        self._on_assign, self._on_revoke = on_assign, on_revoke
+        self._on_assign, self._on_revoke, self._on_lost = on_assign, on_revoke, on_lost
 
     def assign(self, starts):
         self._next = {(each.topic, each.partition): each.offset for each in starts}
@@ -61,9 +62,15 @@ class Consumer:
         if self._worker.leaving:
             self._on_revoke()
             self._next = {}
-        elif self._next is None or self._world.strikes("rebalance"):
-            if self._next:
+        elif self._next and not self._is_out and self._world.strikes("lost group"):
+            self._on_lost()
+            self._next, self._is_out = {}, True
+        elif self._next is None or (
+            self._rng.random() < 0.05 if self._is_out else self._world.strikes("rebalance")
+        ):
+            if self._next and not self._is_out:
                 self._on_revoke()
+            self._is_out = False
             self._worker.check_still_a_member()
             self._on_assign(
                 self, [TopicPartition(t, p) for t in INPUTS for p in self._worker.partitions]

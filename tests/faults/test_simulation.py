@@ -25,7 +25,7 @@ from tests.faults.world import World
 def test_nothing_is_lost_or_doubled():
     totals = sum(map(simulate, range(400)), Counter())
     del totals["events"]
-    assert len(totals) == 8, "a kind of fault never struck"
+    assert len(totals) == 9, "a kind of fault never struck"
     assert min(totals.values()) > 30
 
 

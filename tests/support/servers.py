@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -79,6 +80,16 @@ class Deployment:
         worker.http_port = port
         self._workers.append(worker)
         return worker
+
+    def start_apis(self, count, **options):
+        """Their addresses, once they listen."""
+        command, environment = [DUECAST, "serve", "--port", "0"], self.environment(**options)
+        apis = [
+            subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+            for _ in range(count)
+        ]
+        self._workers += apis
+        return [re.search(r"http://\S+/", api.stdout.readline())[0] for api in apis]
 
     def read(self, topic):
         return list(read_records(self.settings, topic, drain=True))

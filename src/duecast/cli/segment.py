@@ -23,9 +23,11 @@ def segment(
     ] = 0,
 ) -> None:
     """Group users who behave alike, and write a report."""
-    from duecast.cli.backtest import result_files
+    from duecast.cli.backtest import report_name, result_files
 
-    members_file, report_file = result_files(out, sources, ("segments.csv", "report.html"))
+    members_file, report_file = result_files(
+        out, sources, ("segments.csv", report_name(out, "segments.html"))
+    )
 
     from duecast.config import load_settings
     from duecast.core.calendar import Calendar

@@ -59,6 +59,10 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         """With a digest, so that a file that was edited under the same version is told apart."""
         return f"{self.version}+{sha256(json.encode(self, order='sorted')).hexdigest()[:8]}"
 
+    @property
+    def approved_from(self) -> int:
+        return next((band.from_score for band in self.bands if band.decision == "approve"), 1001)
+
     def band_of(self, score: int) -> Band | None:
         return next((band for band in reversed(self.bands) if score >= band.from_score), None)
 

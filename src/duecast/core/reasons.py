@@ -75,7 +75,8 @@ def _late_history(aging: Aging, usual: UsualDebts) -> str:
 
 @lru_cache(1024)
 def _cleared_late(amount_e4: int, currency: str, days: int) -> str:
-    return f"Earlier debts were cleared late, such as {money_text(amount_e4, currency)} by {_days(days)}."
+    amount = money_text(amount_e4, currency)
+    return f"Earlier debts were cleared late, such as {amount} by {_days(days)}."
 
 
 def _exposure(aging: Aging, _: UsualDebts) -> str:

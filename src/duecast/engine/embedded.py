@@ -6,10 +6,7 @@ from math import inf
 
 from duecast.config import Settings
 from duecast.core.events import Event
-from duecast.core.profile import CreditProfile
-from duecast.core.score import Assessment
 from duecast.engine.engine import Engine, PartitionEvents, Refusal
-from duecast.engine.estimates import assess_profiles
 from duecast.engine.outputs import Output, OutputRecord, OutputTopic, as_outputs
 from duecast.engine.ports import DelayPredictor, Publisher
 from duecast.engine.steps import Applied
@@ -68,14 +65,3 @@ def replay(
             raise DuecastError(f"user {refusal.user_id!r}: {refusal.reason}")
     engine.complete(engine.advance(0, until_day, released_until=inf))
     engine.save()
-
-
-def final_scores(
-    profiles: Iterable[tuple[str, CreditProfile]],
-    predictor: DelayPredictor,
-    day: int,
-    settings: Settings,
-) -> Iterator[Assessment]:
-    """What a replay's last update would say of each user."""
-    for some in batched(profiles, settings.batch_records, strict=False):
-        yield from assess_profiles(some, predictor, day, settings.priors)

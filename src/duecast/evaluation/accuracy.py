@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from duecast.core.debt import MAX_DELAY_DAYS
-from duecast.evaluation.baselines import TREES
+from duecast.evaluation.baselines import AVERAGE, TREES
 from duecast.evaluation.debts import judged_at
 from duecast.evaluation.measures import calibration, share
 from duecast.evaluation.resampling import Draws, Sample
@@ -34,7 +34,7 @@ def late_rates(tested: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def compare(models: Models, window: int, seed: int) -> dict[str, Any]:
-    """Each model's measures, and their paired differences from those of the trees."""
+    """Each model's measures, and their paired differences from those of each baseline."""
     draws: dict[str, dict[str, Draws]] = {name: {} for name in models}
     for days in sorted({window, *_RANKED_BY}):
         sample = Sample(judged_at(models[TREES], days)["user_id"], seed)
@@ -49,6 +49,9 @@ def compare(models: Models, window: int, seed: int) -> dict[str, Any]:
             "measures": {key: each.estimate() for key, each in own.items()},
             "minus_trees": {
                 key: (each - draws[TREES][key]).estimate() for key, each in own.items()
+            },
+            "minus_average": {
+                key: (each - draws[AVERAGE][key]).estimate() for key, each in own.items()
             },
             "calibration": {str(days): _calibration(models[name], days) for days in _CHANCE_DAYS},
             "log_rmse_if_repaid": _log_rmse_if_repaid(models[name]),

@@ -14,6 +14,8 @@ from duecast.core.calendar import Calendar, date_of
 from duecast.errors import DuecastError
 from duecast.evaluation.accuracy import Models, compare, error_window, late_rates
 from duecast.evaluation.baselines import PRODUCT, predict_baselines
+from duecast.evaluation.cash import judge_cash
+from duecast.evaluation.cutoffs import cutoff_tables
 from duecast.evaluation.debts import (
     KEY,
     debts_of,
@@ -51,6 +53,7 @@ class Predictions(NamedTuple):
     warnings: pl.DataFrame
     model_version: str
     delinquency: dict[str, Any]
+    cash: dict[str, Any]
 
 
 def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions:
@@ -79,6 +82,10 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
         ledger, debts, predictor.scorecard, cutoff_day, calendar, plan.seed
     )
 
+    tell("Forecasting cash")
+    last_days = int(debts["created"][-1]), end_day_of(debts) - 1
+    cash = judge_cash(ledger, model_folder, cutoff_day, *last_days, calendar)
+
     debts = with_outcomes(debts).hstack(features.select("utilization", "overdue"))
     tested = debts.filter(pl.col("created") >= cutoff_day)
 
@@ -96,15 +103,15 @@ def predict(ledger: pl.DataFrame, plan: Plan, model_folder: Path) -> Predictions
     # A correction may have moved a transaction past the cutoff after it was predicted.
     is_predicted = models[PRODUCT][PREDICTED[0]].is_not_null()
     models = {name: rows.filter(is_predicted) for name, rows in models.items()}
-    return Predictions(debts, models, served.warnings, predictor.model_version, delinquency)
+    return Predictions(debts, models, served.warnings, predictor.model_version, delinquency, cash)
 
 
 def measure(predictions: Predictions, plan: Plan) -> dict[str, Any]:
     """The content of metrics.json."""
-    debts, models, warnings, model_version, delinquency = predictions
+    debts, models, warnings, model_version, delinquency, cash = predictions
     tested = models[PRODUCT]
     window = error_window(tested)
-    judged = judged_at(tested, window)
+    judged, approved_from = judged_at(tested, window), plan.settings.credit_policy.approved_from
     return {
         "format": FORMAT,
         "model_version": model_version,
@@ -131,6 +138,9 @@ def measure(predictions: Predictions, plan: Plan) -> dict[str, Any]:
         "models": compare(models, window, plan.seed),
         "score": judge_scores(tested, window, plan.seed),
         "delinquency": delinquency,
+        "cutoffs": cutoff_tables(tested, approved_from),
+        "approved_from": approved_from,
+        "cash": cash,
         "warnings": {
             "thresholds": asdict(plan.settings.warnings),
             **judge_warnings(warnings, debts, plan.cutoff_day, plan.seed),

@@ -41,6 +41,7 @@ def debts_of(ledger: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
         signed_delay = pl.when(is_settled).then("days_late").otherwise(inf)
     return ledger.select(
         *KEY,
+        "currency",
         pl.col("amount", "credit_limit").cast(pl.Float64),
         created=created,
         due_day=due_day,

@@ -85,4 +85,5 @@ def _ranking(tested: Outcomes, risks: dict[str, Column]) -> dict[str, Any]:
         "enough": tested.enough,
         "gini": {name: draws.estimate() for name, draws in ginis.items()},
         "minus_trees": (ginis[PRODUCT] - ginis[TREES]).estimate(),
+        "minus_mean_delay": (ginis[PRODUCT] - ginis[MEAN_DELAY]).estimate(),
     }

@@ -16,7 +16,7 @@ COVERAGE = 0.8
 CALIBRATION_DAYS = 52 * 7
 WIDTHS = np.geomspace(0.5, 6, 40)
 PRIOR_WIDTH, PRIOR_WEEKS = 1.3, 13
-SHARED_ERROR = 0.05  # of a week's receipts, however many debts there are
+SHARED_ERROR = 0.1  # of a week's receipts, however many debts there are
 KEY = ("day", "currency", "week")
 
 

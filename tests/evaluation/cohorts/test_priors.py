@@ -10,7 +10,8 @@ from duecast.config import Settings
 from duecast.core.cohorts import Cohort, Priors
 from duecast.core.profile import profile_of
 from duecast.core.trust_scf import risk_of, score_of
-from duecast.engine.embedded import CallbackPublisher, final_scores, replay
+from duecast.engine.embedded import CallbackPublisher, replay
+from duecast.engine.estimates import assess_profiles
 from duecast.errors import DuecastError
 from duecast.queries.answers import Draw
 from duecast.queries.service import open_queries
@@ -111,8 +112,11 @@ def test_the_stream_the_batch_score_explain_and_what_if_agree(file, small_model,
             events, FormulaPredictor(), CallbackPublisher(receive), settings, store, DAY_ZERO + 40
         )
     expected = score_of(risk_of(450) + 0.1 * 10 / 180)
-    [batch] = final_scores(
-        [("u", profile_of(events, UTC_CALENDAR))], FormulaPredictor(), DAY_ZERO + 40, settings
+    [batch] = assess_profiles(
+        [("u", profile_of(events, UTC_CALENDAR))],
+        FormulaPredictor(),
+        DAY_ZERO + 40,
+        settings.priors,
     )
     assert updates[-1]["trust_scf_score"] == batch.trust_scf_score == expected
     with open_queries(settings, tmp_path / "store", small_model) as queries:

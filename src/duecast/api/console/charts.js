@@ -16,7 +16,8 @@ function ticksTo(highest) {
 }
 
 // Draws the axes. `marks` gets the functions that place a value, and returns the rest.
-function chart({ label, width = 560, xTicks, xText, yTicks }, marks) {
+function chart({ label, xTicks, xText, yTicks }, marks) {
+  const width = 560;
   const [left, right, top, bottom] = [38, width - 16, 12, 172];
   const x = (value) => left + ((value - xTicks[0]) / (xTicks.at(-1) - xTicks[0])) * (right - left);
   const y = (value) => bottom - (value / yTicks.at(-1)) * (bottom - top);
@@ -36,7 +37,6 @@ export function distributionChart(bands) {
   const total = (band) => Object.values(band.users).reduce((sum, users) => sum + users, 0);
   const axes = {
     label: "Users by score",
-    width: 1160,
     xTicks: Array.from({ length: 11 }, (_, index) => 100 * index),
     xText: String,
     yTicks: ticksTo(Math.max(...bands.map(total))),

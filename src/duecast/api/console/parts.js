@@ -1,5 +1,7 @@
 // Building blocks. Strings only ever become text nodes, so no id can be read as markup.
 
+export const PAGE_ROWS = 20;
+
 export function build(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children.flat().filter((child) => child || child === 0));
@@ -15,10 +17,14 @@ export const number = (value, digits = 0) =>
     maximumFractionDigits: digits,
   }).format(value);
 export const percent = (share, digits = 0) => `${number(100 * share, digits)}%`;
-export const money = (amount, code) => `${number(amount, 2)}${code === "XXX" ? "" : ` ${code}`}`;
+export const moment = (time) => time.slice(0, 16).replace("T", " ");
+export const money = (amount, code, digits = 2) => `${number(amount, digits)}${code === "XXX" ? "" : ` ${code}`}`;
 export const id = (text) => h("bdi", {}, text);
 export const badge = (name) => h("span", { class: `badge ${name}` }, name);
-export const userAddress = (user) => `#${new URLSearchParams({ user })}`;
+
+// All that a page shows is in its address, so that Back and a link return to the same place.
+export const address = (place) => `#${new URLSearchParams(Object.entries(place).filter(([, value]) => value))}`;
+export const userLink = (user, key = user) => h("a", { href: address({ user }), id: `user-${key}` }, id(user));
 
 export const points = (change) =>
   change
@@ -40,17 +46,46 @@ export const tiles = (entries) =>
     ),
   );
 
-// Each column is a title, a function from a row to its cell, and optionally a class.
+// Each column is a title, a function from a row to its cell, and optionally a class and a heading.
 export function table(rows, columns) {
   if (!rows.length) return h("p", {}, "None.");
-  const line = (tag, cell) =>
-    h("tr", {}, columns.map((column) => h(tag, { class: column[2] ?? "" }, cell(column))));
+  const head = ([title, , style = "", link]) => h("th", { class: `${style} ${link ? "sorts" : ""}`, scope: "col" }, link ?? title);
+  const line = (row) =>
+    h("tr", {}, columns.map(([title, cell, style = ""]) => h("td", { class: style, "data-title": title }, h("span", {}, cell(row)))));
+  return h("table", {}, h("thead", {}, h("tr", {}, columns.map(head))), h("tbody", {}, rows.map(line)));
+}
+
+export function pager(place, total) {
+  const offset = Number(place.offset) || 0;
+  const link = (text, to) => h("a", { href: address({ ...place, offset: to }), id: text }, text);
   return h(
-    "table",
-    {},
-    h("thead", {}, line("th", ([title]) => title)),
-    h("tbody", {}, rows.map((row) => line("td", ([, cell]) => cell(row)))),
+    "nav",
+    { "aria-label": "Pages" },
+    h("span", {}, offset < total && `${number(offset + 1)} to ${number(Math.min(offset + PAGE_ROWS, total))} of ${number(total)}`),
+    offset > 0 && link("Previous", Math.max(Math.min(offset, total) - PAGE_ROWS, 0)),
+    offset + PAGE_ROWS < total && link("Next", offset + PAGE_ROWS),
   );
+}
+
+// A search box, and a menu for each of `choices`.
+export function filters(place, choices, ...more) {
+  const option = (name, value) => h("option", { value, ...(place[name] === value && { selected: "" }) }, value.replaceAll("_", " "));
+  const menu = ([name, values]) =>
+    h("select", { name, id: name, "aria-label": name }, h("option", { value: "" }, `Any ${name}`), values.map((value) => option(name, value)));
+  const search = { name: "search", id: "search", type: "search", "aria-label": "Filter by id", placeholder: "Part of an id" };
+  const form = h(
+    "form",
+    { "data-own": "filters" },
+    h("input", { ...search, value: place.search ?? "" }),
+    Object.entries(choices).map(menu),
+    h("button", { id: "filter" }, "Filter"),
+    ...more,
+  );
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    location.hash = address({ ...place, offset: 0, ...Object.fromEntries(new FormData(form)) });
+  };
+  return form;
 }
 
 const FEED_NOTES = {

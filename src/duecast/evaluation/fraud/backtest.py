@@ -117,6 +117,17 @@ def measure(predictions: Predictions, plan: Plan, budget: float) -> dict[str, An
             for name, figures in draws.items()
         },
         "streaming": {"warned_share": float(flagged.mean()), "recall": _recall(flagged, is_fraud)},
+        "money": [
+            {
+                "currency": currency,
+                "fraud": float(amounts[own & is_fraud].sum()),
+                "fraud_warned": float(amounts[own & is_fraud & flagged].sum()),
+                "honest": float(amounts[own & ~is_fraud].sum()),
+                "honest_warned": float(amounts[own & ~is_fraud & flagged].sum()),
+            }
+            for currency in tested["currency"].unique().sort()
+            for own in [(tested["currency"] == currency).to_numpy()]
+        ],
         "calibration": _calibration(is_fraud, scores[PRODUCT]),
         "ablations": _ablations(scores, is_fraud, budget),
     }

@@ -1,5 +1,8 @@
 """The backtest's report."""
 
+from collections import defaultdict
+from functools import partial
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -7,7 +10,7 @@ from duecast.evaluation.accuracy import RATE_DAYS
 from duecast.evaluation.baselines import AVERAGE, PRODUCT, TREES
 from duecast.evaluation.reports.charts import BLUE, bars, chart, heatmap, reliability
 from duecast.evaluation.reports.page import render
-from duecast.evaluation.reports.verdict import Metrics, finding, verdict
+from duecast.evaluation.reports.verdict import Metrics, delay_finding, finding, verdict
 from duecast.evaluation.warnings import ANY
 
 _NAMES = {
@@ -37,11 +40,12 @@ def backtest_page(metrics: Metrics, ledger_name: str) -> str:
         ledger_name=ledger_name,
         verdict=verdict(metrics),
         finding=finding,
+        delay_finding=partial(delay_finding, metrics),
         product=PRODUCT,
         trees=TREES,
         names={name: _NAMES.get(name, name) for name in metrics["models"]},
         kinds=_kinds(metrics["warnings"]),
-        charts=_delay_charts(metrics) | _score_charts(metrics["score"]),
+        charts=defaultdict(str, _delay_charts(metrics) | _score_charts(metrics["score"])),
     )
 
 
@@ -54,7 +58,9 @@ def _kinds(warnings: Metrics) -> dict[str, str]:
 def _delay_charts(metrics: Metrics) -> dict[str, str]:
     score, models = metrics["score"], metrics["models"]
     spread = bars(score["buckets"], score["bucket_shares"], ".1%")
-    charts = {"delays": chart(spread, "Days late", "Share of transactions", "y")}
+    charts = {}
+    if any(score["bucket_shares"]):
+        charts["delays"] = chart(spread, "Days late", "Share of transactions", "y")
     for days in models[PRODUCT]["calibration"]:
         curves = {_NAMES.get(x, x): models[x]["calibration"][days] for x in (PRODUCT, TREES)}
         charts[f"calibration_{days}"] = chart(
@@ -82,9 +88,12 @@ def _score_charts(score: Metrics) -> dict[str, str]:
     charts = {
         "density": chart(density, "Score", "Share of transactions", "y"),
         "cumulative": chart(cumulative, "Score", "Share below this score", "y"),
-        "bad_rates": chart(heatmap(labels, limits, bad_rates), _DECILE, "Days late"),
     }
+    if any(any(rates) for rates in bad_rates):
+        charts["bad_rates"] = chart(heatmap(labels, limits, bad_rates), _DECILE, "Days late")
     for name, unit in (("delay", "Days late"), ("weighted_delay", "Days late times utilization")):
+        if not any(each[f"mean_{name}"] for each in deciles):
+            continue
         means = bars(labels, [each[f"mean_{name}"] for each in deciles], ".1f")
         spread = heatmap(labels, score["buckets"], [each[f"{name}_shares"] for each in deciles])
         charts[f"mean_{name}"] = chart(means, _DECILE, unit)

@@ -7,7 +7,8 @@ from sklearn.metrics import precision_recall_curve
 
 from duecast.evaluation.fraud.backtest import PRODUCT, TREES, Predictions
 from duecast.evaluation.reports import charts
-from duecast.evaluation.reports.page import counted, render
+from duecast.evaluation.reports.page import counted, money, render
+from duecast.evaluation.reports.verdict import FEWEST_CASES
 
 NAMES = {PRODUCT: "duecast", TREES: "Boosted trees", "difference": "duecast minus trees"}
 FEWEST_FRAUDS = 100
@@ -18,12 +19,17 @@ def verdict(metrics: dict[str, Any]) -> list[str]:
     if not tested["frauds"]:
         return ["No tested payment was a fraud, so there is nothing to measure."]
     ours, trees, lead = (models[name]["average_precision"] for name in NAMES)
-    if lead.low is None or lead.low <= 0 <= lead.high:
+    if tested["frauds"] < FEWEST_CASES:
+        finding = (
+            f"With {counted(tested['frauds'], 'fraud')}, this test is too small to name a winner."
+        )
+    elif lead.low is None or lead.low <= 0 <= lead.high:
         finding = "This test does not tell duecast and boosted trees apart."
     else:
         finding = f"duecast ranks fraud {'better' if lead.low > 0 else 'worse'} than boosted trees."
     budget = f"{metrics['budget'] * 100:g}%"
     sentences = [
+        *map(_in_money, metrics["money"]),
         finding,
         f"Average precision is {ours.value:.3f}, against {trees.value:.3f} for the trees and "
         f"{tested['frauds'] / tested['payments']:.3f} for chance.",
@@ -37,6 +43,17 @@ def verdict(metrics: dict[str, Any]) -> list[str]:
             f"With only {counted(tested['frauds'], 'fraud')}, these figures are rough."
         )
     return sentences
+
+
+def _in_money(sums: dict[str, Any]) -> str:
+    said = {
+        name: money(amount, sums["currency"]) for name, amount in sums.items() if name != "currency"
+    }
+    return (
+        f"Stopping each payment that got a warning would have saved {said['fraud_warned']} of the "
+        f"{said['fraud']} in fraud, and held up {said['honest_warned']} of the {said['honest']} in "
+        "honest payments."
+    )
 
 
 def fraud_page(metrics: dict[str, Any], predictions: Predictions, file_name: str) -> str:

@@ -4,6 +4,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from duecast.core.events import NO_CURRENCY
+
 MISSING = "\N{EN DASH}"
 
 
@@ -14,6 +16,10 @@ def number(value: float | None, spec: str = ",") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def money(amount: float, currency: str) -> str:
+    return f"{amount:,.0f}" + f" {currency}" * (currency != NO_CURRENCY)
 
 
 def render(template: str, **values: Any) -> str:

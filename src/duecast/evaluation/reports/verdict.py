@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from duecast.evaluation.baselines import PRODUCT, TREES
-from duecast.evaluation.reports.page import counted, number
+from duecast.evaluation.baselines import AVERAGE, PRODUCT, TREES
+from duecast.evaluation.reports.page import counted, money, number
 from duecast.evaluation.resampling import Estimate
 from duecast.evaluation.score_backtest import MEAN_DELAY
 from duecast.evaluation.warnings import ANY
@@ -15,66 +15,122 @@ _DECIDING = {
     "auc_5": "Ranking who will be over 5 days late (AUC, higher is better)",
     "brier_5": "Stating the chance of that (Brier score, lower is better)",
 }
-_FINDINGS = {
-    "better": "duecast is better",
-    "worse": "the trees are better",
-    "noise": "within noise",
-    "unknown": "too little data to tell",
-}
-_FEW_LATE = 20
+_BASELINES = {"minus_trees": "boosted trees", "minus_average": "the moving average"}
+FEWEST_CASES = 20  # of each outcome, for any winner
 
 
-def finding(measure: str, minus_trees: Estimate) -> str:
-    """A key of `_FINDINGS`. It takes an interval that excludes zero to be better or worse."""
-    if minus_trees.low is None or minus_trees.high is None:
+def finding(measure: str, difference: Estimate) -> str:
+    """It takes an interval that excludes zero to be `better` or `worse`."""
+    if difference.low is None or difference.high is None:
         return "unknown"
-    if minus_trees.low <= 0 <= minus_trees.high:
+    if difference.low <= 0 <= difference.high:
         return "noise"
     return (
-        "better" if (minus_trees.low > 0) == measure.startswith(("auc", "f1", "gini")) else "worse"
+        "better" if (difference.low > 0) == measure.startswith(("auc", "f1", "gini")) else "worse"
     )
 
 
+def delay_finding(metrics: Metrics, measure: str, baseline: str) -> str:
+    """An error in days is judged by how many were over 5 days late."""
+    days = int(limit) if (limit := measure.rpartition("_")[2]).isdigit() else 5
+    rate = next(each for each in metrics["late_rates"] if each["days"] == days)
+    if min(rate["late"], rate["judged"] - rate["late"]) < FEWEST_CASES:
+        return "unknown"
+    return finding(measure, metrics["models"][PRODUCT][baseline][measure])
+
+
 def verdict(metrics: Metrics) -> list[str]:
-    """The headline, then the sentences behind it."""
-    own, trees = metrics["models"][PRODUCT], metrics["models"][TREES]
-    findings = {name: finding(name, own["minus_trees"][name]) for name in _DECIDING}
-    late = metrics["late_rates"][0]["late"]
-    if late < _FEW_LATE:
-        findings = dict.fromkeys(findings, "unknown")
-        headline = (
-            f"This test has {counted(late, 'transaction')} over 5 days late: "
-            "too few to compare duecast with boosted trees."
-        )
-    else:
-        headline = _headline(list(findings.values()))
-    sentences = [headline]
+    """What it comes to in money, then how duecast compares, then the sentences behind that."""
+    models = metrics["models"]
+    findings = {
+        measure: {name: delay_finding(metrics, measure, key) for key, name in _BASELINES.items()}
+        for measure in _DECIDING
+    }
+    sentences = [*_in_money(metrics), _headline(metrics, list(findings.values()))]
     for name, measure in _DECIDING.items():
-        ours, theirs = own["measures"][name].value, trees["measures"][name].value
+        ours, trees, average = (
+            models[each]["measures"][name].value for each in (PRODUCT, TREES, AVERAGE)
+        )
         if ours is not None:
-            against = f"{ours:.4f} against the trees' {theirs:.4f}"
-            sentences.append(f"{measure}: {against}; {_FINDINGS[findings[name]]}.")
+            against = (
+                f"{ours:.4f} against the trees' {trees:.4f} and the moving average's {average:.4f}"
+            )
+            sentences.append(f"{measure}: {against}; {_against_all(findings[name])}.")
     return [
         *sentences,
         *_on_delinquency(metrics["delinquency"]),
+        *_on_cash(metrics["cash"]),
         *_on_scores(metrics["score"]),
         _on_warnings(metrics["warnings"]),
     ]
 
 
-def _headline(findings: list[str]) -> str:
-    better, worse = findings.count("better"), findings.count("worse")
-    if better and worse:
-        return "The result is mixed: duecast and boosted trees each win on a main measure."
-    if better or worse:
-        winner = "duecast beat boosted trees" if better else "Boosted trees beat duecast"
-        if better + worse == len(findings):
-            return f"{winner} on all three main measures."
-        count = "one" if better + worse == 1 else "two"
-        return f"{winner} on {count} of the three main measures, and clearly lost on none."
-    if "noise" in findings:
-        return "The difference between duecast and boosted trees is within noise."
-    return "This test has too few users to compare duecast with boosted trees."
+def _in_money(metrics: Metrics) -> list[str]:
+    """At the policy's own cut-off: the best one of the test would flatter."""
+    sentences, cutoff = [], metrics["approved_from"]
+    for currency, rows in metrics["cutoffs"].items():
+        everything, row = rows[0], next(each for each in rows if each["cutoff"] == cutoff)
+        late, good = everything["late_money_approved"], everything["good_money_approved"]
+        refused = f"{money(row['good_money_refused'], currency)} of the {money(good, currency)}"
+        avoided = f"{money(row['late_money_avoided'], currency)} of the {money(late, currency)}"
+        sentences.append(
+            f"Refusing scores under {cutoff} would have avoided {avoided} that went over 30 days "
+            f"late, and turned away {refused} that did not."
+            if late
+            else f"Nothing went over 30 days late, and refusing scores under {cutoff} would have "
+            f"turned away {refused} lent."
+        )
+    return sentences or [
+        "No tested transaction has had time to be 30 days late, so no cut-off can be judged."
+    ]
+
+
+def _against_all(findings: dict[str, str]) -> str:
+    """`findings` are by the baseline's name."""
+    if ahead := [name for name, found in findings.items() if found == "worse"]:
+        return f"duecast is worse than {' and '.join(ahead)}"
+    if "unknown" in findings.values():
+        return "too little data to tell"
+    level = [name for name, found in findings.items() if found == "noise"]
+    if len(level) == len(findings):
+        return "within noise"
+    return (
+        f"within noise of {level[0]}, and better than the other" if level else "duecast is better"
+    )
+
+
+def _headline(metrics: Metrics, findings: list[dict[str, str]]) -> str:
+    if all(found == "unknown" for each in findings for found in each.values()):
+        late, users = metrics["late_rates"][0], metrics["tested"]["users"]
+        return (
+            f"This test has {counted(users, 'user')}, with {late['late']:,} of "
+            f"{counted(late['judged'], 'transaction')} over 5 days late: too few to name a winner."
+        )
+    parts = []
+    for name in _BASELINES.values():
+        better, worse = (
+            sum(each[name] == found for each in findings) for found in ("better", "worse")
+        )
+        if better and worse:
+            parts.append(f"won on {better} and lost on {worse} against {name}")
+        elif better or worse:
+            parts.append(f"{'beat' if better else 'lost to'} {name} on {better or worse}")
+        else:
+            parts.append(f"was within noise of {name}")
+    return f"On the three main measures, duecast {', and '.join(parts)}."
+
+
+def _on_cash(cash: Metrics) -> list[str]:
+    sentences = []
+    for currency, judged in list(cash.items())[:1]:
+        ours, due, shifted = (f"{error:.0%}" for error in judged["errors"].values())
+        sentences.append(
+            f"Weekly cash forecasts{f' in {currency}' * (len(cash) > 1)} were off by {ours} of "
+            f'receipts, against {due} for "paid on the due day" and {shifted} with each user\'s '
+            f"mean delay added. The 80% band held {judged['covered']:.0%} of "
+            f"{counted(judged['weeks'], 'week')}."
+        )
+    return sentences
 
 
 def _on_delinquency(judged: Metrics) -> list[str]:
@@ -90,9 +146,9 @@ def _on_delinquency(judged: Metrics) -> list[str]:
             continue
         ours, mean, trees = (ranking["gini"][name].value for name in (PRODUCT, MEAN_DELAY, TREES))
         against = f"{ours:.3f} against {mean:.3f} for mean past delay and the trees' {trees:.3f}"
-        sentences.append(
-            f"{asked}: {against}; {_FINDINGS[finding('gini', ranking['minus_trees'])]}."
-        )
+        rivals = {"boosted trees": "minus_trees", "mean past delay": "minus_mean_delay"}
+        findings = {name: finding("gini", ranking[key]) for name, key in rivals.items()}
+        sentences.append(f"{asked}: {against}; {_against_all(findings)}.")
     predicted, observed = (number(judged[name].value, ".1%") for name in ("predicted", "observed"))
     return [*sentences, f"The score expected {predicted} to pass 30 days, and {observed} did."]
 
