@@ -28,6 +28,8 @@ def test_a_lower_score_never_gets_a_higher_limit():
 def test_only_credit_that_was_used_and_repaid_proves_a_balance():
     assert proved(perfect_payer()) == 1000
     assert proved([*perfect_payer(), draw("more", 199, 50_000)]) == 1000
+    rolling = [draw(str(day), day, 1000) for day in range(0, 200, 10)]
+    assert proved(rolling + [repay(str(day), day + 29) for day in range(0, 170, 10)]) == 3000
     assert proved([draw("flash", 199, 10**6), repay("flash", 199.1)]) == proved([]) == 50
 
 

@@ -111,7 +111,9 @@ def test_an_answer_comes_from_one_model_though_a_promotion_falls_within_it(tmp_p
             return [delays * (1 if self.calls > 1 else 0) for delays in super().predict(batches)]
 
     served = Served(tmp_path, late_payer())
-    answer = Queries(SqliteReader(served.path), Promoted(), UTC_CALENDAR).explain("u")
+    answer = Queries(
+        SqliteReader(served.path), Promoted(), served.queries.decisions, Settings()
+    ).explain("u")
     assert answer == served.queries.explain("u").model_copy(update={"model_version": "new"})
 
 

@@ -10,6 +10,7 @@ from duecast.config import Settings
 from duecast.errors import DuecastError
 from duecast.queries import output_index as module
 from duecast.queries.output_index import OutputIndex
+from duecast.state.sqlite import SqliteStore
 from tests.support.engine import Harness
 from tests.support.events import UTC_CALENDAR, at, repay
 from tests.support.queries import late_payer
@@ -98,5 +99,5 @@ def test_it_says_so_when_kafka_cannot_be_read():
     index = OutputIndex(UTC_CALENDAR)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"127.0.0.1:{silent.getsockname()[1]}"
-        with following(Settings(kafka_servers=address, timeout_seconds=0.2), index):
+        with following(Settings(kafka_servers=address, timeout_seconds=0.2), index, SqliteStore()):
             assert wait_for(lambda: index.distribution().feed == "interrupted")

@@ -12,7 +12,9 @@ class Exposure(Struct, array_like=True, gc=False):
     drawn_local_us: int = 0
     owed_before_e4: int = 0
     peak_before_e4: int = 0
-    serviced_e4: int = 0  # the highest balance on which a payment was made
+    repaid_peak_e4: int = 0  # the highest balance that payments went on to cover
+    proving_e4: int = 0  # a higher one that they are covering now
+    left_to_prove_e4: int = 0
     limit_stands: bool = False  # an amendment set one, so a transaction need not state it
 
     def draw(self, amount_e4: int, whole_e4: int, local_us: int) -> int:
@@ -24,3 +26,13 @@ class Exposure(Struct, array_like=True, gc=False):
         if self.owed_e4 > self.peak_e4:
             self.peak_e4 = self.owed_e4
         return max(self.peak_before_e4, self.owed_before_e4 + whole_e4)
+
+    def note_payment(self, amount_e4: int) -> None:
+        """Call it before the balance falls."""
+        if not 0 < self.left_to_prove_e4 <= self.owed_e4:  # it is proved, or was credited
+            if self.owed_e4 <= self.repaid_peak_e4:
+                return
+            self.proving_e4 = self.left_to_prove_e4 = self.owed_e4
+        self.left_to_prove_e4 -= amount_e4
+        if self.left_to_prove_e4 <= 0:
+            self.repaid_peak_e4 = self.proving_e4

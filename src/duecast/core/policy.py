@@ -83,7 +83,7 @@ UNPROVED_SHARE = 0.5  # of a usual debt: what a user counts as having proved wit
 
 
 def proved_balance_e4(profile: CreditProfile, currency: str, day: int, usual: UsualDebts) -> float:
-    """The highest balance on which the user has paid, as far as their payments have earned it.
+    """The highest balance that the user has repaid, as far as their payments have earned it.
 
     So drawing more proves nothing, and nor does a large draw that is repaid at once.
     """
@@ -92,4 +92,4 @@ def proved_balance_e4(profile: CreditProfile, currency: str, day: int, usual: Us
     if (evidence := profile.evidence.get(currency)) is None:
         return least_e4
     earned_e4 = evidence.earned_e4(day, without_terms=not usual.terms_days)
-    return max(min(profile.exposures[currency].serviced_e4, earned_e4), least_e4)
+    return max(min(profile.exposures[currency].repaid_peak_e4, earned_e4), least_e4)

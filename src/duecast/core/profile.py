@@ -236,8 +236,8 @@ class CreditProfile(Struct, array_like=True, gc=False):
         left_e4 = debt.reduce(repayment, amount_e4, local_us)
         cut_e4, written_off_e4 = unpaid_e4 - debt.unpaid_e4, debt.written_off_e4 - written_off_e4
         exposure = self.exposures[currency]
-        if kind == "payment" and exposure.owed_e4 > exposure.serviced_e4:
-            exposure.serviced_e4 = exposure.owed_e4
+        if kind == "payment":
+            exposure.note_payment(cut_e4)
         exposure.owed_e4 += written_off_e4 - cut_e4
         if repayment.undated and kind == "payment":
             kind = "credit_note"  # which earns nothing
