@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import uuid4
 from typing import Literal
 
 import aiohttp
@@ -23,8 +24,8 @@ from duecast.deploy.stack import Ports, Stack
 from duecast.state.readers import SqliteReader
 from tests.support.servers import DUECAST, Deployment, free_port
 
-# A lender's checkout asks for scores and what-ifs; people ask for the rest.
-MIX = {"score": 55, "what-if": 20, "what-if+largest": 10, "open-transactions": 10, "explanation": 5}
+# A lender's checkout asks for scores, what-ifs and decisions; people ask for the rest.
+MIX = {"score": 55, "what-if": 15, "decisions": 15, "open-transactions": 10, "explanation": 5}
 WARM_UP_SECONDS = 3
 
 
@@ -90,10 +91,11 @@ async def load(url: str, users: Sequence[str], rate: int, seconds: int) -> tuple
     chance, latencies = random.Random(seconds), defaultdict(list)
 
     async def ask(endpoint: str, user: str, due: float) -> bool:
-        if endpoint.startswith("what-if"):
-            bound = 0.1 if endpoint.endswith("largest") else None
-            draw = {"user_id": user, "amount": "1000", "terms_days": 30, "max_p_late": bound}
-            request = session.post("what-if", json=draw)
+        draw = {"user_id": user, "amount": "1000", "terms_days": 30}
+        if endpoint == "what-if":
+            request = session.post(endpoint, json=draw)
+        elif endpoint == "decisions":
+            request = session.post(endpoint, json=draw | {"request_id": uuid4().hex})
         else:
             request = session.get(endpoint, params={"user_id": user})
         try:

@@ -36,7 +36,11 @@ Offsets = dict[Position, int]
 # Kafka's default of a week would lose input that waits out an outage, and the retraining record.
 _KEEP_FOREVER = {"retention.ms": "-1"}
 _LONGEST_MS = 2**63 - 1
-_FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
+_FORBIDDEN = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.POLICY_VIOLATION,
+)
 TIMEOUTS_PER_ELECTION = 3  # by default Kafka takes over 9 seconds to replace a dead leader
 FIRST_WAIT_SECONDS = 1.0  # for an answer. A dead broker gives none, and another may have taken over
 
@@ -129,7 +133,8 @@ class Topics:
             time.sleep(0.1)
             counts = self.partition_counts()
         if SCORES in missing:
-            self.compact_scores()
+            with suppress(UnavailableError):  # each worker tries again, and says so if it fails
+                self.compact_scores()
         return counts
 
     def end_offsets(self, positions: Collection[Position], end: str = "latest") -> Offsets:

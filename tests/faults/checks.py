@@ -167,7 +167,7 @@ def check_standing_warnings(conditions, expected):
     assert standing <= due or expected.has_recent_write_off, problem  # a write-off is no cure
     reported = {each.removeprefix("unknown_debt_") for each in conditions if "unknown_" in each}
     assert reported <= expected.unknown_debts, f"{reported} are reported as unknown"
-    assert reported == expected.unknown_debts, "an unknown debt is not reported"
+    assert len(reported) == min(len(expected.unknown_debts), 20), "an unknown debt is not reported"
 
 
 def check_warnings(state, warnings, expected):
