@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from uuid import uuid4
 from typing import Literal
+from uuid import uuid4
 
 import aiohttp
 import numpy as np

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 from msgspec.structs import replace
 
-from benchmarks.measure import LATENCY_SECONDS, WARM_UP_SECONDS, Progress, drain, latency
+from benchmarks.measure import LATENCY_SECONDS, WARM_UP_SECONDS, drain, latency
 from benchmarks.systems import lone_worker
 from duecast.client import Client
 from duecast.ledger.read import read_payments
@@ -18,7 +18,7 @@ from duecast.models.fraud.info import FRAUD
 from duecast.schemas.records import Transaction, record_of
 from duecast.streams.reader import read_records
 
-RATE = 500
+RATE = 1000
 
 
 def main(model: Path, fraud_model: Path, payments: Path, newest: int = 200_000) -> None:
@@ -38,9 +38,8 @@ def main(model: Path, fraud_model: Path, payments: Path, newest: int = 200_000) 
         with Client(trial.settings) as client:
             reports = [report_of(each, timedelta(days=7)) for each in frauds]
             client.send_all(map(record_of, [*backlog, *reports]))
-        progress = Progress(trial)
-        with trial.running() as pids:
-            print("backlog:", drain(progress, {"worker": pids}, len(backlog)))
+        print("backlog:", drain(trial, {}, len(backlog)))
+        with trial.running():
             print("live:", latency(trial, live, RATE))
         warnings = read_records(trial.settings, "early-warning", drain=True)
         print(f"warned: {sum(each['kind'] == 'fraud' for each in warnings) / len(events):.3%}")

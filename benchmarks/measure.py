@@ -6,16 +6,20 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from subprocess import Popen
 
+import msgspec
 import numpy as np
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 from tenacity import retry, stop_after_attempt, wait_fixed
 
 from benchmarks.systems import Trial
+from duecast.client import Client
 from duecast.schemas import REPAYMENTS, SCORES, TRANSACTIONS
 from duecast.schemas.codec import Codec
 from duecast.schemas.records import Repayment, Transaction
@@ -27,6 +31,14 @@ CLOCK = b'"cause":"clock"'
 LONGEST_DRAIN_SECONDS = 3600
 
 
+class _Stamp(msgspec.Struct):
+    as_of: datetime | None = None
+    as_of_us: int = 0  # the peer's
+
+
+_decode_stamp = msgspec.json.Decoder(_Stamp).decode
+
+
 class Usage:
     """CPU time and peak memory of groups of processes, children included."""
 
@@ -35,19 +47,25 @@ class Usage:
             name: [p for pid in ids for p in (psutil.Process(pid), *psutil.Process(pid).children())]
             for name, ids in pids.items()
         }
-        self._start = self._cpu_seconds()
+        self._start = {p: sum(p.cpu_times()[:2]) for group in self._groups.values() for p in group}
+        self._latest = dict(self._start)
         self.peak_megabytes = dict.fromkeys(pids, 0)
 
     def sample(self) -> None:
         for name, group in self._groups.items():
-            megabytes = sum(process.memory_info().rss for process in group) >> 20
-            self.peak_megabytes[name] = max(self.peak_megabytes[name], megabytes)
+            held = 0
+            for process in group:
+                with suppress(psutil.NoSuchProcess):
+                    self._latest[process] = sum(process.cpu_times()[:2])
+                    held += process.memory_info().rss
+            self.peak_megabytes[name] = max(self.peak_megabytes[name], held >> 20)
 
     def cpu_seconds(self) -> dict[str, float]:
-        return {name: now - self._start[name] for name, now in self._cpu_seconds().items()}
-
-    def _cpu_seconds(self) -> dict[str, float]:
-        return {n: sum(sum(p.cpu_times()[:2]) for p in group) for n, group in self._groups.items()}
+        """Up to the last sample."""
+        groups = self._groups.items()
+        return {
+            name: sum(self._latest[p] - self._start[p] for p in group) for name, group in groups
+        }
 
 
 class Progress:
@@ -73,47 +91,56 @@ class Progress:
         return sum(max(each.offset, 0) for each in offsets) - self._committed_before
 
 
-def wait_until_all_work(pids: list[int]) -> None:
-    """A short probe must not count the group's forming, which takes the peer a while."""
-    workers = [psutil.Process(pid) for pid in pids]
-    for _ in range(60):
-        if all(worker.cpu_percent(0.5) > 20 for worker in workers):
-            return
-    raise SystemExit("a worker stayed idle, so the probe would understate its system")
+def drain(trial: Trial, servers: dict[str, list[int]], events: int) -> dict:
+    """From the first score until the last is delivered and the state is saved.
 
-
-def drain(progress: Progress, pids: dict[str, list[int]], events: int, seconds: float = 0) -> dict:
-    """From the first score to the last or, if given, for `seconds`.
-
-    The wait for the last commit is left out: a system may sit idle for a minute before it.
+    duecast saves and exits by itself. The peer would sit idle until its next commit, so it is told
+    to stop, which makes it save.
     """
-    deadline = time.monotonic() + 120
-    while not progress.scores():
-        if time.monotonic() > deadline:
-            raise SystemExit("the workers published nothing: see their logs")
-        time.sleep(0.05)
-    if seconds:
-        time.sleep(SETTLING_SECONDS)
-        wait_until_all_work(pids["workers"])
-    skipped = progress.scores() if seconds else 0
-    usage, started, done = Usage(pids), time.monotonic(), 0
-    scores, last_score_at, cpu_seconds = 0, started, {}
-    while done < events and time.monotonic() - started < (seconds or LONGEST_DRAIN_SECONDS):
-        time.sleep(0.25)
-        usage.sample()
-        if (now := progress.scores()) > scores or seconds:
-            scores, last_score_at, cpu_seconds = now, time.monotonic(), usage.cpu_seconds()
-        done = scores if seconds else progress.committed()
-    done -= skipped
-    if not seconds and min(done, scores) < events:
-        raise SystemExit(f"only {scores:,} scores for {events:,} events")
+    trial, progress = replace(trial, load="backlog"), Progress(trial)
+    with trial.running() as workers:
+        _wait_until(progress.scores, workers)
+        usage, started = Usage({"workers": [w.pid for w in workers], **servers}), time.monotonic()
+
+        def sampling(is_done: Callable[[], bool]) -> Callable[[], bool]:
+            return lambda: usage.sample() or is_done()
+
+        _wait_until(sampling(lambda: progress.scores() >= events), workers)
+        if trial.system == "peer":
+            for worker in workers:
+                worker.terminate()
+            _wait_until(sampling(lambda: progress.committed() >= events), workers)
+        else:
+            _wait_until(sampling(lambda: None not in (w.poll() for w in workers)), workers)
+        seconds = time.monotonic() - started
+        for worker in workers:
+            worker.wait(120)
     return {
-        "events_per_second": round(done / (last_score_at - started)),
+        "events_per_second": round(events / seconds),
+        "scores": progress.scores(),
         "cpu_microseconds_per_event": {
-            name: round(used / done * 1e6, 1) for name, used in cpu_seconds.items()
+            name: round(used / events * 1e6, 1) for name, used in usage.cpu_seconds().items()
         },
         "peak_megabytes": usage.peak_megabytes,
     }
+
+
+def warm_up(trial: Trial, workers: list[Popen], user_ids: Sequence[str]) -> None:
+    """One event for each user, so that the caches are those of a system that has been running."""
+    progress, now = Progress(trial), datetime.now(UTC)
+    terms = Decimal(900), "USD", now + timedelta(days=30), Decimal(10_000)
+    with Client(trial.settings) as client:
+        client.send_all(Transaction("warm", user_id, now, *terms) for user_id in user_ids)
+    _wait_until(lambda: progress.scores() >= len(user_ids), workers)
+    time.sleep(SETTLING_SECONDS)
+
+
+def _wait_until(is_done: Callable[[], object], workers: list[Popen]) -> None:
+    deadline = time.monotonic() + LONGEST_DRAIN_SECONDS
+    while not is_done():
+        if time.monotonic() > deadline or any(worker.poll() for worker in workers):
+            raise SystemExit("the workers failed or hung: see their logs")
+        time.sleep(0.2)
 
 
 def latency(
@@ -147,7 +174,7 @@ def latency(
     with closing(Consumer(client | {"group.id": "latency", "enable.auto.commit": False})) as reader:
         ends = topics.end_offsets([(topics.name(SCORES), p) for p in range(settings.partitions)])
         reader.assign([TopicPartition(*at, end) for at, end in ends.items()])
-        deadline = start.timestamp() + count / rate + 60
+        deadline = start.timestamp() + count / rate + 20
         if time.time() > start.timestamp():
             print("the load starts late, which adds to the latency", file=sys.stderr)
         while len(received) < count and (now := time.time()) < deadline:
@@ -157,13 +184,16 @@ def latency(
             received += [(time.time(), m.value()) for m in messages if CLOCK not in m.value()]
             producer.poll(0)
     if len(received) < count:
-        raise SystemExit(f"{trial.system} scored {len(received):,} of {count:,} live events")
+        return {"rate": rate, "p50_ms": None, "p99_ms": None}
 
-    sent = np.array([codec.decode(SCORES, value)["as_of"].timestamp() for _, value in received])
+    said = (_decode_stamp(value) for _, value in received)
+    sent = np.array(
+        [each.as_of.timestamp() if each.as_of else each.as_of_us / 1e6 for each in said]
+    )
     waited = np.array([at for at, _ in received]) - sent
     p50, p99 = np.percentile(waited[sent > start.timestamp() + WARM_UP_SECONDS] * 1000, [50, 99])
     return {
-        "events_per_second": rate,
+        "rate": rate,
         "p50_ms": round(float(p50), 1),
         "p99_ms": round(float(p99), 1),
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.measure import Progress, drain
+from benchmarks.measure import drain
 from benchmarks.systems import lone_worker
 from duecast.client import Client
 from duecast.schemas.records import Transaction
@@ -21,9 +21,7 @@ def main(model: Path, users: int = 1_000_000) -> None:
         ):
             with Client(trial.settings) as client:
                 count = client.send_all(events)
-            progress = Progress(trial)
-            with trial.running() as pids:
-                print(f"{label}:", drain(progress, {"worker": pids}, count), flush=True)
+            print(f"{label}:", drain(trial, {}, count), flush=True)
 
 
 def transactions(users: int, name: str) -> Iterator[Transaction]:

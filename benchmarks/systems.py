@@ -5,40 +5,39 @@ import pickle
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from confluent_kafka import Consumer
-from msgspec.structs import asdict
 
 from duecast.config import Settings
+from duecast.core.events import Event, TransactionCreated
 from duecast.deploy.stack import HOST, Ports, Stack
 from duecast.schemas import TRANSACTIONS
-from duecast.schemas.records import Repayment, Transaction
 from duecast.streams.kafka import Topics
 
 PEER = Path(__file__).with_name("peer")
 JOIN_SECONDS = 8
-VARIANTS = {"avro_out": {"output_form": "avro"}, "no_reasons": {"reasons": "false"}}
 
 
 @dataclass
 class Trial:
     """One system with fresh state. Trials that share a prefix share their topics."""
 
-    system: str  # duecast, one of its VARIANTS, plain or peer
+    system: str  # duecast or peer
     name: str  # of its group and its state
     workers: int
     prefix: str
     ports: Ports
     work: Path
+    load: str = "live"  # or backlog, which duecast drains and then exits
 
     @property
     def options(self) -> dict[str, str]:
-        """Addresses, names and any variant: all else is at its default."""
+        """Addresses and names: all else is at its default."""
         return {
             "kafka_servers": f"{HOST}:{self.ports.kafka}",
             "cassandra_port": str(self.ports.cassandra),
@@ -46,7 +45,6 @@ class Trial:
             "topic_prefix": self.prefix,
             "group": self.name,
             "cassandra_keyspace": self.name,
-            **VARIANTS.get(self.system, {}),
         }
 
     @property
@@ -59,16 +57,15 @@ class Trial:
         return Settings.model_validate(self.options | {"output_form": "avro"})
 
     @contextmanager
-    def running(self) -> Iterator[list[int]]:
-        """Yields the workers' process ids."""
+    def running(self) -> Iterator[list[subprocess.Popen]]:
         with self._one_assignment(), (self.work / f"{self.name}.log").open("ab") as log:
             started = [
                 subprocess.Popen(self._command(n), env=self.environment, stderr=log)
                 for n in range(self.workers)
             ]
         try:
-            yield [process.pid for process in started]
-            if any(process.poll() is not None for process in started):
+            yield started
+            if any(process.poll() for process in started):
                 raise SystemExit((self.work / f"{self.name}.log").read_text()[-2000:])
         finally:
             for process in started:
@@ -90,13 +87,21 @@ class Trial:
             time.sleep(JOIN_SECONDS)
 
     def _command(self, index: int) -> list[str | Path]:
-        if self.system in ("duecast", *VARIANTS):
-            return [Path(sys.executable).with_name("duecast"), "worker"]
-        if self.system == "plain":
-            return [sys.executable, "-m", "benchmarks.plain"]
+        if self.system == "duecast":
+            return [
+                Path(sys.executable).with_name("duecast"),
+                "worker",
+                *["--drain"] * (self.load == "backlog"),
+            ]
         return [
             *(self.work / "peer/bin/python", PEER / "worker.py", self.options["kafka_servers"]),
-            *(self.prefix, self.name, self.work / "trees.txt", self.work / f"{self.name}_{index}"),
+            *(
+                self.prefix,
+                self.name,
+                self.work / "trees.so",
+                self.work / f"{self.name}_{index}",
+                self.load,
+            ),
         ]
 
 
@@ -114,11 +119,23 @@ def lone_worker(model: Path) -> Iterator[tuple[Stack, Trial]]:
             stack.down(wipe=True)
 
 
-def prepare_peer(work: Path, training_events: Iterator[Transaction | Repayment]) -> None:
+def prepare_peer(work: Path, training_events: Iterable[Event]) -> None:
     """Its own environment, because Quix Streams needs an older confluent-kafka."""
     uv, python = [sys.executable, "-m", "uv", "--quiet"], work / "peer/bin/python"
     subprocess.run([*uv, "venv", "--python", sys.executable, work / "peer"], check=True)
-    subprocess.run([*uv, "pip", "sync", "--python", python, PEER / "requirements.txt"], check=True)
+    sync = [*uv, "pip", "sync", "--compile-bytecode", "--python", python]
+    subprocess.run([*sync, PEER / "requirements.txt"], check=True)
     events = work / "training.pickle"
-    events.write_bytes(pickle.dumps([asdict(event) for event in training_events]))
-    subprocess.run([python, PEER / "train.py", events, work / "trees.txt"], check=True)
+    events.write_bytes(pickle.dumps(list(map(_as_the_peer_reads, training_events))))
+    subprocess.run([python, PEER / "train.py", events, work / "trees.so"], check=True)
+
+
+def _as_the_peer_reads(event: Event) -> dict:
+    ids = {"user_id": event.user_id, "transaction_id": event.transaction_id}
+    if not isinstance(event, TransactionCreated):
+        return ids | {"settled_at": event.at_us}
+    money = {
+        "amount": event.amount_e4.to_bytes(8),
+        "credit_limit": event.credit_limit_e4.to_bytes(8),
+    }
+    return ids | money | {"created_at": event.at_us, "due_at": event.due_at_us}

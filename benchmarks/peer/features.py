@@ -6,6 +6,7 @@ import numpy as np
 
 CURVE = (np.arange(8) + 0.5) / 8
 CAP_DAYS = 180
+DAY_US = 86_400_000_000
 
 
 def new_account() -> dict:
@@ -28,15 +29,18 @@ def apply(account: dict, event: dict) -> float:
     account["sequence"] += 1
     name = event["transaction_id"]
     if "created_at" in event:
-        now, due = event["created_at"].timestamp() / 86400, event["due_at"].timestamp() // 86400
-        amount, account["limit"] = float(event["amount"]), float(event["credit_limit"])
+        now, due = event["created_at"] / DAY_US, event["due_at"] // DAY_US
+        amount, account["limit"] = (
+            int.from_bytes(event["amount"]) / 1e4,
+            int.from_bytes(event["credit_limit"]) / 1e4,
+        )
         account["terms"] = due - now // 1
         if name in account["early"]:
             account["early"].remove(name)
         else:
             account["open"][name] = [amount, min(amount / account["limit"], 1.0), due]
         return now
-    now = event["settled_at"].timestamp() / 86400
+    now = event["settled_at"] / DAY_US
     if debt := account["open"].pop(name, None):
         delay = now // 1 - debt[2]
         log_delay, (short, long, late) = log1p(min(max(delay, 0), CAP_DAYS)), account["means"]
@@ -53,15 +57,14 @@ def apply(account: dict, event: dict) -> float:
     return now
 
 
-def rows(account: dict, now: float, utilizations: np.ndarray) -> tuple[np.ndarray, float]:
-    """One feature row for each utilization, and the risk from overdue debts."""
+def rows(account: dict, now: float, utilizations: np.ndarray, table: np.ndarray) -> tuple:
+    """Fills a row for each utilization. Returns the overdue risk, what is owed, and days late."""
     owed = overdue = oldest = risk = 0.0
     for amount, utilization, due in account["open"].values():
         owed += amount
         if (days := now // 1 - due) > 0:
             overdue, oldest = overdue + 1, max(oldest, days)
             risk += utilization * min(days, CAP_DAYS) / CAP_DAYS
-    table = np.empty((len(utilizations), 16))
     table[:, 0], table[:, 1] = utilizations, utilizations * account["limit"]
     table[:, 2:] = (
         *(account["terms"], account["paid"], account["worst"], now - account["paid_day"]),
@@ -69,4 +72,4 @@ def rows(account: dict, now: float, utilizations: np.ndarray) -> tuple[np.ndarra
         *account["recent"],
         *account["means"],
     )
-    return table, risk
+    return risk, owed, int(oldest)
