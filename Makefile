@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo lint test soak chaos upgrade bench prior lock
+.PHONY: install demo lint test soak chaos upgrade bench gpu prior lock
 
 install: $(INSTALLED)
 
@@ -41,6 +41,9 @@ upgrade: install
 
 bench: install
 	$(BIN)/python -m benchmarks.stream --out build/bench.json
+
+gpu: install
+	$(BIN)/python -m benchmarks.gpu
 
 prior: install
 	$(BIN)/python -m duecast.models.score.make_prior

@@ -20,7 +20,9 @@ class TritonPythonModel:
         self.output_names = [tensor["name"] for tensor in config["output"]]
         torch.set_num_threads(1)
         path = Path(args["model_repository"], args["model_version"], "model.pt")
-        self.forward = torch.jit.freeze(torch.jit.load(path, map_location="cpu").eval()).forward
+        self.device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.forward = torch.jit.freeze(torch.jit.load(path, self.device).eval()).forward
+        print(f"{args['model_name']}: serving on {self.device}", flush=True)
         gc.freeze()  # A full collection over torch's objects would stall a request.
 
     def execute(self, requests: list[Any]) -> list[Any]:
@@ -31,11 +33,13 @@ class TritonPythonModel:
     def _answer(self, request: Any) -> Any:
         # DLPack both ways: this backend was built for numpy 1 and loses numpy 2's arrays.
         inputs = (triton.get_input_tensor_by_name(request, name) for name in self.input_names)
-        result = self.forward(*(from_dlpack(tensor.to_dlpack()) for tensor in inputs))
+        result = self.forward(
+            *(from_dlpack(tensor.to_dlpack()).to(self.device) for tensor in inputs)
+        )
         outputs = result if isinstance(result, tuple) else (result,)
         return triton.InferenceResponse(
             [
-                triton.Tensor.from_dlpack(name, to_dlpack(output.contiguous()))
+                triton.Tensor.from_dlpack(name, to_dlpack(output.cpu().contiguous()))
                 for name, output in zip(self.output_names, outputs, strict=True)
             ]
         )

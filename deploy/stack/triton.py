@@ -1,4 +1,4 @@
-"""NVIDIA's Triton with its Python backend, on the CPU. It listens for gRPC only."""
+"""NVIDIA's Triton with its Python backend. It listens for gRPC only."""
 
 import hashlib
 import os
@@ -21,6 +21,7 @@ SHARED_MEMORY_STEP_BYTES = 8 << 20
 
 class Triton(Server):
     name = "Triton"
+    uses_gpu = False
 
     @property
     def repository(self) -> Path:
@@ -131,7 +132,7 @@ class Triton(Server):
             "LD_LIBRARY_PATH": prepend("LD_LIBRARY_PATH", *libraries),
             "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",
-            "CUDA_VISIBLE_DEVICES": "",
+            **({} if self.uses_gpu else {"CUDA_VISIBLE_DEVICES": ""}),
             # Keeps freed tensors on the heap: mapping them anew costs page faults on every call.
             "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
             "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
