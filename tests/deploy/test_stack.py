@@ -1,7 +1,6 @@
 """One stack, with passwords and TLS, through its whole life."""
 
 import ipaddress
-import shutil
 import subprocess
 from dataclasses import astuple, replace
 
@@ -19,7 +18,7 @@ from typer.testing import CliRunner
 from duecast.cli.stack import app
 from duecast.deploy.stack import HOST, Credentials, Ports, Stack, Tls, process
 from duecast.errors import DuecastError
-from duecast.inference.repository import add_to_repository, triton_name_of
+from duecast.inference.repository import triton_name_of
 from duecast.models.torchscript import load_script
 
 pytestmark = pytest.mark.servers
@@ -166,12 +165,9 @@ def test_a_broken_model_changes_nothing_and_a_good_one_replaces_the_last(stack, 
         assert not client.is_model_ready(triton_name_of(model))
 
 
-def test_a_server_that_dies_at_start_gives_its_cause_and_log(tmp_path, model):
+def test_a_server_that_dies_at_start_gives_its_cause_and_log(tmp_path, monkeypatch):
     triton = Stack(tmp_path, Ports.free()).triton
+    monkeypatch.setattr(type(triton), "repository", tmp_path / "out of its sight")
     triton.start()
-    triton.kill()
-    name = add_to_repository(model, triton.repository, "python")
-    shutil.copy(model / "config.json", triton.repository / name / "config.pbtxt")
-    triton.start()
-    with pytest.raises(DuecastError, match=r"Triton stopped \(.*failed to load.*server\.log"):
+    with pytest.raises(DuecastError, match=r"Triton stopped \(.*out of its sight.*server\.log"):
         triton.wait_ready()

@@ -66,9 +66,9 @@ def test_an_interrupted_download_is_redone_and_a_finished_one_is_not(tmp_path, m
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        downloads._cached("server", interrupted)
-    folder = downloads._cached("server", lambda folder: (folder / "whole.jar").touch())
-    assert downloads._cached("server", interrupted) == folder
+        downloads.cached("server", interrupted)
+    folder = downloads.cached("server", lambda folder: (folder / "whole.jar").touch())
+    assert downloads.cached("server", interrupted) == folder
     assert [path.name for path in folder.iterdir()] == ["whole.jar"]
 
 

@@ -10,9 +10,10 @@ from tests.support.engine import Harness
 from tests.support.fraud import payment, report
 
 
-def scoring(model, reports=()):
+def scoring(model, reports=(), currency=None):
     run, predictor = Harness(), LocalPredictor(model, FRAUD)
-    run.engine.fraud = FraudScorer(predictor.info, predictor, 0.01, lambda: reports)
+    info = replace(predictor.info, currency=currency)
+    run.engine.fraud = FraudScorer(info, predictor, 0.01, lambda: reports)
     return run
 
 
@@ -21,8 +22,8 @@ def fraud_scores(run):
 
 
 def test_a_payment_in_another_currency_gets_no_score_and_sways_none(fraud_model):
-    plain, mixed = scoring(fraud_model), scoring(fraud_model)
     own = [payment(number, number) for number in (1, 3)]
+    plain, mixed = (scoring(fraud_model, currency=own[0].currency) for _ in range(2))
     plain.send(*own)
     mixed.send(*(replace(payment(n, n, 900_000), currency="JPY") for n in (0, 2)), *own)
     assert None not in fraud_scores(plain).values()

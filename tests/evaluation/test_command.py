@@ -24,7 +24,7 @@ def backtest(tmp_path, monkeypatch):
         result = CliRunner().invoke(app, ["backtest", *map(str, arguments)], catch_exceptions=False)
         assert result.exit_code == 0, result.output
         metrics = json.loads((tmp_path / "metrics.json").read_text(), parse_constant=pytest.fail)
-        headline = result.stdout.splitlines()[0]
+        headline = result.stdout.splitlines()[1]
         assert headline in (tmp_path / "report.html").read_text("utf-8")
         return headline, metrics
 
@@ -80,13 +80,13 @@ def test_the_score_is_judged_on_what_followed(backtest, tmp_path):
 def test_one_user_who_is_never_late(backtest):
     ledger = ledger_of(*[("u", day, day + 5, day + 5) for day in range(0, 100, 10)])
     headline, metrics = backtest(ledger, "2024-02-15")
-    assert "too few to compare" in headline
+    assert "too few to name a winner" in headline
     assert metrics["models"]["duecast"]["measures"]["auc_5"]["value"] is None
 
 
 def test_a_test_period_of_one_newcomer_with_nothing_due_yet(backtest):
     headline, metrics = backtest(ledger_of(("a", 0, 5, 5), ("b", 40, 70, None)), "2024-02-01")
-    assert "too few to compare" in headline
+    assert "too few to name a winner" in headline
     assert (metrics["tested"]["transactions"], metrics["tested"]["judged"]) == (1, 0)
 
 

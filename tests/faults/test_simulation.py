@@ -34,6 +34,8 @@ def test_a_seed_always_gives_the_same_run(monkeypatch):
     for _ in range(2):
         worlds.append(World(7, monkeypatch.setattr))
         worlds[-1].run()
+        for letter in worlds[-1].outputs["dead-letter"]:
+            del letter["refused_at"]  # the host's time
     assert worlds[0].faults
     assert worlds[0].outputs == worlds[1].outputs
 

@@ -76,6 +76,7 @@ class Worker:
 
     def end_offsets(self, positions):
         self.step(can_fail=True)
+        self.world.share_out()
         return {at: len(self.world.topics[at]) for at in positions}
 
     def name(self, topic):

@@ -112,6 +112,13 @@ class World:
     def land_later(self, request):
         self._late.insert(self.rng.randint(0, len(self._late)), request)
 
+    def share_out(self):
+        """As a group does with a record that came after its partition's worker had drained."""
+        owned = {partition for worker in self.owners for partition in worker.partitions}
+        unread = {at[1] for at, log in self.topics.items() if self.committed[at] < len(log)}
+        for partition in sorted(unread - owned):
+            self._start_workers((partition,))
+
     def strikes(self, fault, weight=1):
         struck = self._faults_left and self.rng.random() < weight * self._fault_chance
         if struck:

@@ -111,7 +111,7 @@ def test_readers_follow_the_pointer_through_races_and_restarts(
             DELAY.pointer_fact,
         )
         assert (answering(model), model.shadow_version) == (pointer.serving, "gone")
-        assert (model.shadow_forecasts([ROW]), model.shadow_version) == ([], None)
+        assert (model.shadow_forecasts([ROW]), answering(model)) == ([], pointer.serving)
 
 
 @pytest.mark.servers

@@ -1,6 +1,7 @@
 """Training sees a backdated payment, a bounce or a correction only from when it became known."""
 
 from dataclasses import replace as changed
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -101,10 +102,8 @@ def test_a_live_worker_dates_an_event_by_its_record_but_not_a_newcomers_history(
     run = Harness(replay=False)
 
     def send(day, *events):
-        work = run.engine.apply(
-            [PartitionEvents(0, events)], DAY_ZERO + day, lambda _: micros_of(at(day))
-        )
-        run.engine.complete(work)
+        origins = SimpleNamespace(arrived_us=lambda _: micros_of(at(day)))
+        run.engine.complete(run.engine.apply([PartitionEvents(0, events)], DAY_ZERO + day, origins))
 
     send(50, draw("a", 0), draw("b", 40))
     send(70, repay("a", 30), draw("c", 70))

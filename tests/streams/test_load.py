@@ -109,7 +109,7 @@ def test_every_event_arrives_once_and_in_order_however_often_partitions_wait(
 
     received, deadline = defaultdict(list), time.monotonic() + 120
     publisher, count = KafkaPublisher(settings, Codec(settings)), settings.partitions
-    consumer = InputConsumer(settings, publisher, Noting(1), count, 0, print, print)
+    consumer = InputConsumer(settings, publisher, Noting(1), count, 0, lambda _: {}, print, bool)
     with closing(consumer):
         while not consumer.idle and time.monotonic() < deadline:
             for source in consumer.take(1000, may_postpone=True).events:

@@ -9,7 +9,9 @@ from confluent_kafka import OFFSET_END, TopicPartition
 from typer.testing import CliRunner
 
 from duecast.cli.main import app
+from duecast.core.account import SEQUENCES_PER_EVENT
 from duecast.core.calendar import date_of
+from duecast.engine.outputs import account_sequence
 from duecast.schemas import ACCOUNT_INPUTS
 from duecast.streams.kafka import Topics
 from tests.support.nightly import Book
@@ -21,6 +23,10 @@ def duecast(deployment, *arguments):
     result = CliRunner().invoke(app, list(map(str, arguments)), env=deployment.environment())
     assert result.exit_code == 0, (result.output, result.exception)
     return result.output
+
+
+def day_of(update):
+    return account_sequence(update["sequence"]) % SEQUENCES_PER_EVENT
 
 
 def test_thirty_nightly_exports_end_with_the_scores_of_the_last(deployment, small_model, tmp_path):
@@ -50,7 +56,7 @@ def test_thirty_nightly_exports_end_with_the_scores_of_the_last(deployment, smal
     assert {update["cause"] for update in updates} >= {"correction", "limit_restated"}
     last, out = {update["user_id"]: update for update in updates}, tmp_path / "scores.csv"
     # A user's last update speaks of its own day.
-    for day in {update["sequence"] % 100_000 // 2 for update in last.values()}:
+    for day in set(map(day_of, last.values())):
         duecast(
             deployment,
             "score",
@@ -63,7 +69,7 @@ def test_thirty_nightly_exports_end_with_the_scores_of_the_last(deployment, smal
             out,
         )
         for row in pl.read_csv(out).iter_rows(named=True):
-            if (update := last[row["user_id"]])["sequence"] % 100_000 // 2 == day:
+            if day_of(update := last[row["user_id"]]) == day:
                 assert update["open_amount"] == Decimal(row["open_amount"])
                 assert (update["score"], update["status"]) == (row["score"], row["status"])
                 assert abs(update["trust_scf_score"] - row["trust_scf_score"]) <= 1

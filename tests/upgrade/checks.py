@@ -112,7 +112,9 @@ def _summary(store, user_id):
         "forecasts": {
             (key, index): figure
             for key, made in forecasts.items()
-            for index, figure in enumerate((*astuple(made)[:2], made.p_late_30, made.fraud.score))
+            for index, figure in enumerate(
+                (*astuple(made)[:2], made.p_late_30, made.fraud and made.fraud.score)
+            )
         },
     }
 

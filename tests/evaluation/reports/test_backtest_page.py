@@ -46,17 +46,20 @@ def test_the_report_in_a_browser(metrics, show):
 @pytest.mark.parametrize(
     ("differences", "headline"),
     [
-        ((DOWN, UP, DOWN), "duecast beat boosted trees on all three"),
-        ((UP, DOWN, UP), "Boosted trees beat duecast on all three"),
-        ((DOWN, NOISE, NOISE), "duecast beat boosted trees on one of"),
-        ((NOISE, DOWN, UP), "Boosted trees beat duecast on two of"),
-        ((DOWN, DOWN, NOISE), "mixed"),
-        ((NOISE, NOISE, NOISE), "within noise"),
-        ((NO_INTERVAL,) * 3, "too few users"),
+        ((DOWN, UP, DOWN), "beat {} on 3"),
+        ((UP, DOWN, UP), "lost to {} on 3"),
+        ((DOWN, NOISE, NOISE), "beat {} on 1"),
+        ((NOISE, DOWN, UP), "lost to {} on 2"),
+        ((DOWN, DOWN, NOISE), "won on 1 and lost on 1 against {}"),
+        ((NOISE, NOISE, NOISE), "within noise of {}"),
+        ((NO_INTERVAL,) * 3, "too few to name a winner"),
     ],
 )
 def test_the_verdict_follows_the_intervals(metrics, differences, headline):
     changed = copy.deepcopy(metrics)
     names = ("log_rmse", "auc_5", "brier_5")
-    changed["models"]["duecast"]["minus_trees"] = dict(zip(names, differences, strict=True))
-    assert headline in verdict(changed)[0]
+    changed["late_rates"][0] |= {"late": 100, "judged": 500}
+    for baseline in ("minus_trees", "minus_average"):
+        changed["models"]["duecast"][baseline] |= dict(zip(names, differences, strict=True))
+    for baseline in ("boosted trees", "the moving average"):
+        assert headline.format(baseline) in verdict(changed)[1]
