@@ -31,5 +31,6 @@ if __name__ == "__main__":
 
     given, mean_delay = curve_of(sys.argv[2])
     for start in range(0, 800, len(given)):
-        given[:] = table[start : start + len(given)]
+        # tl2cgen takes a double whose low half is all ones for a missing value.
+        given[:] = np.float32(table[start : start + len(given)])
         assert np.isclose(mean_delay(), trees.predict(given).mean()), "the compiled trees differ"
