@@ -162,7 +162,7 @@ class Server(ABC):
     def _failure(self) -> DuecastError:
         if not self.log.exists():
             return DuecastError(f"{self.name} has not been started.")
-        lines = self.log.read_text(errors="replace").splitlines()
+        lines = self.log.read_text(errors="replace").strip().splitlines()
         causes = [line for line in lines if re.search(r"(Exception|Error): |^error: ", line)]
         cause = (causes or lines or ["no output"])[-1].strip()[:300]
         return DuecastError(f"{self.name} stopped ({cause}): see {self.log}.")

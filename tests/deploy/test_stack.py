@@ -167,7 +167,8 @@ def test_a_broken_model_changes_nothing_and_a_good_one_replaces_the_last(stack, 
 
 def test_a_server_that_dies_at_start_gives_its_cause_and_log(tmp_path, monkeypatch):
     triton = Stack(tmp_path, Ports.free()).triton
-    monkeypatch.setattr(type(triton), "repository", tmp_path / "out of its sight")
+    command = triton._prepare
+    monkeypatch.setattr(triton, "_prepare", lambda: [*command(), "--grpc-use-ssl=true"])
     triton.start()
-    with pytest.raises(DuecastError, match=r"Triton stopped \(.*out of its sight.*server\.log"):
-        triton.wait_ready()
+    with pytest.raises(DuecastError, match=r"Triton stopped \(.*(?i:grpc|socket).*server\.log"):
+        triton.wait_ready(20)

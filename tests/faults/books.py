@@ -12,7 +12,7 @@ from tests.support.events import START
 KINDS = ["payment"] * 6 + ["credit_note", "write_off"]
 
 
-def user_events(rng, user_id, days, transactions):
+def user_events(rng, user_id, days, transactions, amended=True):
     """Times lie on a coarse grid, so that many events share an instant."""
     step = timedelta(hours=rng.choice([5, 24, 3 * days]))
     last = timedelta(days=days) // step
@@ -42,7 +42,7 @@ def user_events(rng, user_id, days, transactions):
                 at = START + rng.randint(0 if careless else paid, last) * step
                 named = "t0" if careless else name
                 events.append(Repayment(f"{key}/r", named, user_id, at, None, "reversal", key))
-    if rng.random() < 0.7:
+    if amended and rng.random() < 0.7:
         events += receivables(
             rng, user_id, transactions, currencies, lambda: START + rng.randint(0, last) * step
         )

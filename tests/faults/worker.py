@@ -35,6 +35,7 @@ class Worker:
 
         while True:
             session._timekeeper._drain = world.input_ended
+            world.share_out()
             batch = session.fetch()
             through_the_stages(session.apply(batch))
             if self.leaving:
@@ -76,7 +77,6 @@ class Worker:
 
     def end_offsets(self, positions):
         self.step(can_fail=True)
-        self.world.share_out()
         return {at: len(self.world.topics[at]) for at in positions}
 
     def name(self, topic):

@@ -115,9 +115,9 @@ class World:
     def share_out(self):
         """As a group does with a record that came after its partition's worker had drained."""
         owned = {partition for worker in self.owners for partition in worker.partitions}
-        unread = {at[1] for at, log in self.topics.items() if self.committed[at] < len(log)}
-        for partition in sorted(unread - owned):
-            self._start_workers((partition,))
+        for partition in set(PARTITIONS) - owned:
+            if any(self.committed[t, partition] < len(self.topics[t, partition]) for t in INPUTS):
+                self._start_workers((partition,))
 
     def strikes(self, fault, weight=1):
         struck = self._faults_left and self.rng.random() < weight * self._fault_chance

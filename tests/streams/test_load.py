@@ -112,7 +112,7 @@ def test_every_event_arrives_once_and_in_order_however_often_partitions_wait(
     consumer = InputConsumer(settings, publisher, Noting(1), count, 0, lambda _: {}, print, bool)
     with closing(consumer):
         while not consumer.idle and time.monotonic() < deadline:
-            for source in consumer.take(1000, may_postpone=True).events:
+            for source in consumer.take(1000, may_postpone=True, settled_at=0, wait=True).events:
                 for event in source.events:
                     received[event.user_id].append(event)
     assert len({partition for _, partition in waited}) > 1

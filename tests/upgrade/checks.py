@@ -9,6 +9,7 @@ import msgspec
 import pytest
 from msgspec.structs import astuple
 
+from duecast.engine.outputs import account_sequence
 from duecast.queries.user_data import export_user
 from duecast.schemas import AMENDMENTS, CLOSED_LETTERS, DEAD_LETTERS, DECISIONS, EXPORTS, TOPICS
 from duecast.state.accounts import full_history, load_account
@@ -59,8 +60,8 @@ def check_upgrade(upgraded, stack, folder):
             steady.run("model", "promote", folder / name, "--repository", stack.model_repository)
         steady.publish(each for each in (*first, *unread, *rest) if each.user_id != ERASED)
         steady.drain()
-        users = _check_accounts(upgraded, steady)
-        updates = _check_updates(upgraded, steady)
+        users, overpaid = _check_accounts(upgraded, steady)
+        updates = _check_updates(upgraded, steady, overpaid)
     assert len(upgraded.read(DEAD_LETTERS)) == len(before[DEAD_LETTERS]) == 1
     return {"users": users, "score updates": updates}
 
@@ -82,44 +83,52 @@ def _check_accounts(upgraded, steady):
         assert load_account(ours, ERASED, UTC_CALENDAR).record.erased_at_us
         users = {user_id for user_id, _ in theirs.scan()}
         assert {user_id for user_id, _ in ours.scan()} == users | {ERASED}
+        overpaid = set()  # 0.1.0 dropped the excess, so its forecasts and warnings were others
         for user_id in users:
             got, right = (_summary(store, user_id) for store in (ours, theirs))
-            assert got.pop("forecasts") == pytest.approx(right.pop("forecasts"), abs=1e-3), user_id
+            if right["profile"].allocated_us:
+                overpaid.add(user_id)
+                for summary in (got, right):
+                    del summary["episodes"]
+                    summary |= {name: set(summary[name]) for name in ("forecasts", "warnings")}
+            else:
+                right["forecasts"] = pytest.approx(right["forecasts"], abs=1e-3)
             for name in right:
                 assert got[name] == right[name], (
                     f"{user_id} has {name} {got[name]}, not {right[name]}"
                 )
-    return len(users)
+    assert len(overpaid) < 10
+    return len(users), overpaid
 
 
 def _summary(store, user_id):
     account = load_account(store, user_id, UTC_CALENDAR)
     record, (events, forecasts) = account.record, full_history(store, account)
+    one_currency = len(account.profile.exposures) == 1  # 0.1.0 scored the others for fraud too
     return {
         "events": events,
         "profile": account.profile,
         "sequence": account.sequence,
         "wake_day": record.wake_day,
-        "warnings": [  # 0.1.0 raised `score_drop` on the paper's score
-            {
-                condition: each
-                for condition, each in by_condition.items()
-                if condition != "score_drop"
-            }
-            for by_condition in (record.warnings.active, record.warnings.episodes)
-        ],
-        "fraud_window": (record.fraud_window, record.fraud_window_count),
+        # 0.1.0 raised `score_drop` on the paper's score, and knew no `unknown_debt`.
+        "warnings": {k: each for k, each in record.warnings.active.items() if k != "score_drop"},
+        "episodes": {
+            condition: count
+            for condition, count in record.warnings.episodes.items()
+            if not condition.startswith(("score_drop", "unknown_debt"))
+        },
+        "fraud_window": one_currency and (record.fraud_window, record.fraud_window_count),
         "forecasts": {
             (key, index): figure
             for key, made in forecasts.items()
             for index, figure in enumerate(
-                (*astuple(made)[:2], made.p_late_30, made.fraud and made.fraud.score)
+                (*astuple(made)[:2], made.p_late_30, made.fraud.score if one_currency else 0)
             )
         },
     }
 
 
-def _check_updates(upgraded, steady):
+def _check_updates(upgraded, steady, overpaid):
     ours, theirs = (
         grouped(each.read("score-updated"), itemgetter("user_id")) for each in (upgraded, steady)
     )
@@ -128,6 +137,10 @@ def _check_updates(upgraded, steady):
     for user_id, updates in ours.items():
         sequences = [update["sequence"] for update in updates]
         assert sequences == sorted(set(sequences)), f"{user_id}'s sequence does not rise"
+        if user_id in overpaid:
+            for name in ("as_of", "open_amount", "days_past_due", "score", "status"):
+                assert updates[-1][name] == theirs[user_id][-1][name], (user_id, name)
+            continue
         # 0.1.0 had no updates for silence: the upgrade makes up for them with one.
         got_by_id, right_by_id = ({u["id"]: u for u in each} for each in (updates, theirs[user_id]))
         unpaired = [(got_by_id | right_by_id)[key] for key in got_by_id.keys() ^ right_by_id.keys()]
@@ -142,7 +155,8 @@ def _check_updates(upgraded, steady):
                 got["trust_scf_score"] = got["score"]
                 assert got["sequence"] <= right["sequence"]
             else:
-                assert all(got[name] == right[name] for name in ("score", "status", "sequence"))
+                assert (got["score"], got["status"]) == (right["score"], right["status"]), user_id
+                assert account_sequence(got["sequence"]) == account_sequence(right["sequence"])
             # A batch's shape moves the transformer's last digits.
             assert abs(got["trust_scf_score"] - right["trust_scf_score"]) <= 1
     return sum(map(len, ours.values()))

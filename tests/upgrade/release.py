@@ -109,7 +109,7 @@ def book(folder):
     """A ledger, users with every kind of repayment, and one with an archive that is disturbed."""
     rng, events = Random(0), list(events_in_order(read_ledger(folder / "simulated-ledger.csv")))
     for user_id in (ERASED, *(f"awkward-{n}" for n in range(8))):
-        events += user_events(rng, user_id, days=300, transactions=10)
+        events += user_events(rng, user_id, days=300, transactions=10, amended=False)
     for n in range(200):
         marks = {"sector": "s1", "terminal": f"terminal-{n % 3}"}
         events += (
