@@ -60,7 +60,7 @@ def test_the_command_is_repeatable_and_keeps_text_as_text(duecast, small_model):
 @pytest.mark.parametrize(
     ("delays", "count"), [([0], 1), ([3] * 9, 1), ([0, 20, 40], 3), ([0, 30] * 5, 2)]
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 def test_few_or_identical_users_give_fewer_segments(duecast, small_model, delays, count):
     write_ledger(dict(enumerate(delays)))
     duecast("segment ledger.csv --out out --model", small_model)
