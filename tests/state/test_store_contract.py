@@ -134,3 +134,19 @@ def test_opening_waits_for_a_table_that_another_process_is_creating(deployment, 
     monkeypatch.setattr(CassandraStore, "_agree_on_shards", not_yet)
     with closing(CassandraStore(deployment.settings)) as store:
         assert (failures, store.fact("shards")) == ([], str(deployment.settings.cassandra_shards))
+
+
+@pytest.mark.servers
+def test_a_worker_scans_no_table_since_a_scan_waits_for_a_dead_replica(deployment, monkeypatch):
+    with closing(CassandraStore(deployment.settings)) as store:
+        store.check_layout(2)
+        [claim], asked, prepared = store.claim([1]), [], store.prepared
+        monkeypatch.setattr(store, "prepared", lambda text: asked.append(text) or prepared(text))
+        store.save([Changes(claim, 7, alarms={9: {"u"}}, progress=Progress({"topic": 5}))])
+        store.note_attended([1])
+        assert store.saved_offsets() == {("topic", 1): 5}
+        assert (store.clock_days(), store.attended_partitions()) == ({1: 7}, {1})
+        assert store.has_lost_accounts()
+        store.save([Changes(claim, None, {"u": b"account"})])
+        assert not store.has_lost_accounts()
+    assert all("WHERE" in text for text in asked if text.startswith("SELECT"))

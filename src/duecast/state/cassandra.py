@@ -100,7 +100,7 @@ class CassandraStore:
                 raise UnavailableError(f"partition {claim.partition} has another owner")
 
     def progress(self) -> dict[int, Progress]:
-        rows = self.query("SELECT part, state FROM progress")
+        rows = self._of_all_partitions("SELECT part, state FROM progress")
         return {partition: msgpack.decode(state, type=Progress) for partition, state in rows}
 
     def saved_offsets(self) -> dict[tuple[str, int], int]:
@@ -116,7 +116,9 @@ class CassandraStore:
         self.run((self.prepared(insert), (partition,)) for partition in partitions)
 
     def attended_partitions(self) -> set[int]:
-        return {partition for (partition,) in self.query("SELECT part FROM heartbeats")}
+        return {
+            partition for (partition,) in self._of_all_partitions("SELECT part FROM heartbeats")
+        }
 
     def load(self, user_ids: Collection[str]) -> dict[str, bytes]:
         by_shard = defaultdict(list)
@@ -192,11 +194,15 @@ class CassandraStore:
                 yield user_id, self.load([user_id])[user_id] if overflow.pieces_of(cell) else cell
 
     def has_accounts(self) -> bool:
-        return bool(self.query("SELECT user_id FROM accounts LIMIT 1"))
+        shards = batched(range(self._shard_count), ROWS_PER_READ, strict=False)
+        select = "SELECT user_id FROM accounts WHERE shard IN ? LIMIT 1"
+        return any(self.query(select, list(some)) for some in shards)
 
     def has_lost_accounts(self) -> bool:
         """There are none, although there were some to look at."""
-        return bool(self.query("SELECT day FROM alarm_days LIMIT 1")) and not self.has_accounts()
+        return not self.has_accounts() and bool(
+            self._of_all_partitions("SELECT day FROM alarm_days")
+        )
 
     def now_us(self) -> int:
         """By a node's clock."""
@@ -217,7 +223,7 @@ class CassandraStore:
 
     def clock_days(self) -> dict[int, int]:
         """By partition."""
-        return dict(self.query("SELECT part, day FROM clocks"))
+        return dict(self._of_all_partitions("SELECT part, day FROM clocks"))
 
     def slowest_day(self) -> int:
         """Of the partitions' clocks, or 0."""
@@ -244,6 +250,12 @@ class CassandraStore:
 
     def query(self, statement: str, *values: Any) -> list[Any]:
         return self.run([(self.prepared(statement), values)])
+
+    def _of_all_partitions(self, select: str) -> list[Any]:
+        """By key, once their number is known: a scan waits for a replica that has just died."""
+        if (known := self.fact("partitions") or "").isdigit():
+            return self.query(f"{select} WHERE part IN ?", list(range(int(known))))
+        return self.query(select)
 
     def _open_keyspace(self) -> int:
         """A table that another process is creating is named a moment before it can be read."""
