@@ -17,7 +17,7 @@ BATCHES_SORTED_TOGETHER = 8
 SECONDS_PER_PARTITION = 60.0
 QUIET_SECONDS, BUSY_SECONDS, BACKLOG_SECONDS = 0.5, 5.0, 60.0
 WARNING_SECONDS = 0.1  # between two saves for warnings alone
-QUIET_ACCOUNTS = 100
+QUIET_ACCOUNTS, FEWEST_PACKED = 100, 16
 ACCOUNTS_PER_SECOND = 1000  # saving an account costs as much as scoring an event
 
 
@@ -28,6 +28,7 @@ class LoadPolicy:
         self._catching_up, self._catching_up_until = -1, 0.0  # the partition being read
         self._batch_at, self._checkpoint_at = 0.0, time.monotonic()
         self._warned_at = 0.0
+        self._due_since: float | None = None
         self._save_soon = True  # so that a worker whose servers keep failing still gets ahead
 
     def batch_limit(self, may_reorder: bool) -> int:
@@ -60,7 +61,7 @@ class LoadPolicy:
         self.in_backlog = False
 
     def note_checkpoint(self) -> None:
-        self._checkpoint_at = time.monotonic()
+        self._checkpoint_at, self._due_since = time.monotonic(), None
         self._save_soon &= not self.in_backlog
 
     def may_save_for_warnings(self) -> bool:
@@ -81,4 +82,16 @@ class LoadPolicy:
             interval = BUSY_SECONDS if self._save_soon else BACKLOG_SECONDS
         elif changed_accounts > QUIET_ACCOUNTS and now - self._batch_at < QUIET_SECONDS:
             interval = max(BUSY_SECONDS, changed_accounts / ACCOUNTS_PER_SECOND)
-        return now - self._checkpoint_at >= min(interval, BACKLOG_SECONDS)
+        if self._due_since is None and now - self._checkpoint_at >= min(interval, BACKLOG_SECONDS):
+            self._due_since = now
+        return self._due_since is not None
+
+    def accounts_to_pack(self, events: int) -> int:
+        """After a live batch. Any sooner, a busy user would be packed many times for one save."""
+        return 0 if self._due_since is None else 2 * events + FEWEST_PACKED
+
+    def waits_for_packing(self, unpacked_accounts: int) -> bool:
+        """Live batches pack a few each, where all at once would stall them."""
+        now = time.monotonic()
+        is_busy = unpacked_accounts > QUIET_ACCOUNTS and now - self._batch_at < QUIET_SECONDS
+        return is_busy and now - (self._due_since or now) < BUSY_SECONDS

@@ -6,6 +6,7 @@ from the saved offsets. It is the same path as a restart after `kill -9`.
 
 import time
 from collections.abc import Collection, Iterator
+from itertools import islice
 
 import structlog
 
@@ -114,7 +115,10 @@ class Session:
         self._checkpoints.finish(wait=False)
         if self._checkpoints.under_way:
             return
-        if self._policy.checkpoint_is_due(self._engine.cache.unsaved_count):
+        cache = self._engine.cache
+        if self._policy.checkpoint_is_due(cache.unsaved_count) and not (
+            self.is_live and self._policy.waits_for_packing(len(cache.changed))
+        ):
             self._policy.note_checkpoint()
             self._checkpoints.start()
         elif self._engine.outbox.has_warnings and self._policy.may_save_for_warnings():
@@ -160,7 +164,8 @@ class Session:
             metrics.note_batch(messages, self._engine)
             if self.is_live:  # a little of the checkpoint's work at a time stalls nobody
                 self._servers.store.go_gently()
-                self._engine.cache.pack()
+                count = self._policy.accounts_to_pack(len(messages))
+                engine.cache.pack(list(islice(engine.cache.changed, count)))
 
     def _start_afresh(self) -> None:
         servers, model = self._servers, self._servers.delay_model

@@ -69,6 +69,21 @@ def test_checkpoints_thin_out_with_the_load(clock, events, changed, seconds):
     assert taken == seconds
 
 
+def test_live_batches_pack_accounts_only_once_a_save_is_due_and_not_for_long(clock):
+    policy, packed, waiting = LoadPolicy(4096), [], []
+    for clock.now in range(1, 47):
+        policy.note_batch(100)
+        if policy.checkpoint_is_due(40_000) and policy.waits_for_packing(40_000):
+            waiting.append(clock.now)
+            assert not policy.waits_for_packing(10)
+        packed.append(policy.accounts_to_pack(100))
+    assert waiting == [40, 41, 42, 43, 44]
+    assert set(packed[:39]) == {0}
+    assert min(packed[39:]) > 100
+    policy.note_checkpoint()
+    assert policy.accounts_to_pack(100) == 0
+
+
 def test_only_what_is_unread_of_far_behind_partitions_waits():
     waiting = LoadPolicy(1).postponed(buffers((5, 5), (FAR, FAR), (FAR, 0), (5, FAR)))
     assert waiting == {("t", 2), ("t", 3), ("r", 3)}
