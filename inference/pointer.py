@@ -1,6 +1,9 @@
 """Which models are in use, as `duecast model` stores it."""
 
 import time
+from math import inf
+from operator import itemgetter
+from threading import Lock, Thread
 from typing import Any, Protocol
 
 import msgspec
@@ -50,16 +53,30 @@ def read_pointer(store: Facts, kind: ModelKind[Any]) -> Pointer | None:
 
 
 class CachedPointer:
-    """Reads the store at most once in `REREAD_SECONDS`."""
+    """Never older than `REREAD_SECONDS`. While in use it is read ahead, so that nobody waits."""
 
     def __init__(self, store: Facts, kind: ModelKind[Any]) -> None:
-        self._store, self._kind = store, kind
+        self._store, self._kind, self._reading_ahead = store, kind, Lock()
+        self._latest: tuple[float, Pointer | None] = -inf, None  # and when its read began
         self.reread()
 
     def current(self) -> Pointer | None:
-        return self.reread() if time.monotonic() >= self._reread_at else self._pointer
+        read_at, pointer = self._latest
+        if (age := time.monotonic() - read_at) >= REREAD_SECONDS:
+            return self.reread()
+        if age >= REREAD_SECONDS / 2 and self._reading_ahead.acquire(blocking=False):
+            Thread(target=self._read_ahead, daemon=True).start()
+        return pointer
 
     def reread(self) -> Pointer | None:
-        self._reread_at = time.monotonic() + REREAD_SECONDS
-        self._pointer = read_pointer(self._store, self._kind)
-        return self._pointer
+        read = time.monotonic(), read_pointer(self._store, self._kind)
+        self._latest = max(self._latest, read, key=itemgetter(0))
+        return read[1]
+
+    def _read_ahead(self) -> None:
+        try:
+            self.reread()
+        except DuecastError:  # whoever next waits for it is told
+            time.sleep(REREAD_SECONDS)
+        finally:
+            self._reading_ahead.release()

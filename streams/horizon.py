@@ -6,6 +6,7 @@ partition must be saved up to its end, and then ours must be read up to their ne
 
 import time
 from collections.abc import Collection
+from concurrent.futures import Future
 
 from duecast.schemas import INPUTS
 from duecast.streams.kafka import Offsets, Position
@@ -19,6 +20,7 @@ class Horizon:
         self.started_at, self.today = time.monotonic(), today
         self._servers, self._own = servers, list(own)
         self._others_are_done, self._recheck_at = False, 0.0
+        self._saved: Future[Offsets] | None = None
         name = servers.topics.name
         self._ask([(name(t), p) for t in INPUTS for p in range(servers.partition_count)])
 
@@ -27,11 +29,13 @@ class Horizon:
             return False
         if self._others_are_done:
             return self._covers(processed)
-        if time.monotonic() >= self._recheck_at:
-            self._recheck_at = time.monotonic() + RECHECK_SECONDS
-            if self._covers(self._servers.store.saved_offsets()):
+        if self._saved is None and time.monotonic() >= self._recheck_at:
+            self._saved = self._servers.asker.submit(self._servers.store.saved_offsets)
+        if self._saved and self._saved.done():
+            if self._covers(self._saved.result()):
                 self._others_are_done = True
                 self._ask(self._own)
+            self._saved, self._recheck_at = None, time.monotonic() + RECHECK_SECONDS
         return False
 
     def _ask(self, positions: list[Position]) -> None:
