@@ -61,7 +61,8 @@ def fraud_model(tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process runs all that needs servers, and the other the rest meanwhile."""
+    """One process runs all that shares the servers, and the other the rest meanwhile."""
     for item in items:
-        group = "servers" if item.get_closest_marker("servers") else "others"
+        starts_its_own = item.path.parent.name in ("deploy", "upgrade")
+        group = "servers" if item.get_closest_marker("servers") and not starts_its_own else "others"
         item.add_marker(pytest.mark.xdist_group(group))
