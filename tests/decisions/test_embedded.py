@@ -119,6 +119,14 @@ def test_a_hold_ends_with_its_transaction_or_its_time(tmp_path, repaid):
     assert "already has a transaction" in client.decide("open", 1, "capped")["error"]
 
 
+def test_a_decline_for_the_amount_says_what_is_in_use(client):
+    client.decide("first", 100, "capped")
+    assert client.decide("second", 450, "capped")["reasons"][0]["text"] == (
+        "450 EUR is more than the 400 EUR that is available. "
+        "800 EUR is in use, of 1,200 EUR in all."
+    )
+
+
 def test_two_processes_never_approve_more_than_is_available(client, tmp_path):
     def desk():
         decisions = SqliteDecisions(tmp_path / "decisions")

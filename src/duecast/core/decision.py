@@ -39,9 +39,12 @@ class Inputs(Struct):
     is_stale: bool
 
     @property
+    def limit(self) -> Decimal:
+        return min(each for each in (self.credit_limit, self.recommended_limit) if each is not None)
+
+    @property
     def available(self) -> Decimal:
-        limits = (each for each in (self.credit_limit, self.recommended_limit) if each is not None)
-        return max(min(limits) - self.owed - self.held, Decimal(0))
+        return max(self.limit - self.owed - self.held, Decimal(0))
 
 
 def decide(
@@ -103,5 +106,7 @@ def _against(policy: Policy, amount: Decimal, currency: str, inputs: Inputs) -> 
         grounds.append(Ground("no_limit", "The account has a credit limit of zero."))
     elif amount > inputs.available and (inputs.recommended_limit or not is_record):
         text = f"{money(amount)} is more than the {money(inputs.available)} that is available."
+        if used := inputs.owed + inputs.held:
+            text += f" {money(used)} is in use, of {money(inputs.limit)} in all."
         grounds.append(Ground("over_available", text))
     return grounds + inputs.score_reasons * is_record

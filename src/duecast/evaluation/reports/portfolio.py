@@ -32,7 +32,7 @@ def summary(book: Portfolio, day: date) -> list[str]:
         )
         sentences += [
             f"At the end of {day}, {users} owed {owed}, of which {overdue} was past due.",
-            f"Of that, {soon} should come in within 4 weeks, and {later} within 13. "
+            f"Of all that is owed, {soon} should come in within 4 weeks, and {later} within 13. "
             f"The expected loss is {loss}.",
         ]
     return sentences
