@@ -1,6 +1,9 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 
+from duecast.core.gaps import Gap, GapNotice
 from duecast.core.units import micros_of
 from duecast.engine.estimates import assess_profiles
 from duecast.engine.outputs import as_outputs
@@ -68,3 +71,16 @@ def test_an_erased_user_is_not_brought_back_by_a_replay():
     assert run.send(draw("a", 0), draw("new", 6)) == ["the user was erased"]
     assert run.scores[2:] == [{"user_id": "u", "erased": True}]
     assert run.account().record.recent_events.count == 0
+
+
+def test_the_last_sequence_does_not_depend_on_where_refusals_fell_among_the_events():
+    def notice(letter, gap):
+        return GapNotice("u", 0, letter, gap)
+
+    steps = [notice("a", Gap()), notice("a", None), notice("b", Gap()), draw("t", 0), draw("s", 0)]
+    last = set()
+    for order in permutations(steps):
+        if order.index(steps[0]) < order.index(steps[1]):
+            (run := Harness()).send(*order)
+            last.add((run.scores[-1]["sequence"], run.scores[-1]["incomplete"]))
+    assert [incomplete for _, incomplete in last] == [True]

@@ -35,3 +35,11 @@ def with_notice(gaps: dict[str, Gap], notice: GapNotice) -> dict[str, Gap]:
     if len(gaps) < MOST_GAPS:
         return gaps | {notice.letter_id: notice.gap}
     return dict(list(gaps.items())[:-1]) | {notice.letter_id: Gap()}
+
+
+def rescorings_between(before: dict[str, Gap], after: dict[str, Gap]) -> int:
+    """In all, two for each gap closed and one while any is open.
+
+    No order of reading changes that sum, so a run that crashed cannot outrank the next.
+    """
+    return 2 * (len(after) < len(before)) + bool(after) - bool(before)

@@ -19,7 +19,7 @@ from duecast.core.account import Account, EventEffect
 from duecast.core.as_known import note_arrival
 from duecast.core.calendar import Calendar
 from duecast.core.events import Event, FraudReported, TransactionCreated
-from duecast.core.gaps import Gap, GapNotice, with_notice
+from duecast.core.gaps import Gap, GapNotice, rescorings_between, with_notice
 from duecast.core.units import micros_of
 from duecast.engine.archives import Archives
 from duecast.engine.cache import AccountCache
@@ -343,12 +343,13 @@ class Engine:
     def _note_gap(
         self, account: Account, clock: DailyClock, notice: GapNotice, rescore: bool = True
     ) -> None:
-        record, was_incomplete = account.record, bool(account.record.gaps)
+        record, before = account.record, account.record.gaps or {}
         if record.erased_at_us:
             return
-        record.gaps = with_notice(record.gaps or {}, notice) or None
-        if rescore and record.event_count and bool(record.gaps) != was_incomplete:
-            record.rescorings += 1
+        after = with_notice(before, notice)
+        record.gaps, rescorings = after or None, rescorings_between(before, after)
+        record.rescorings += rescorings
+        if rescore and record.event_count and rescorings:
             cause = "refusal" if notice.gap else "refusal_closed"
             self.stepper.step(
                 account, clock, clock.day, cause, notice.letter_id, EventEffect([]), True
