@@ -1,6 +1,7 @@
 """Changing models on the real Triton and Cassandra."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -86,7 +87,8 @@ def test_readers_follow_the_pointer_through_races_and_restarts(
         pointer = read_pointer(store, DELAY)
         assert pointer.versions == set(folders)
         wait_for(lambda: loaded(models) == set(folders))
-        monkeypatch.setattr(model._pointers, "_reread_at", float("inf"))  # gone before it looks
+        _, old = model._pointers._latest
+        model._pointers._latest = time.monotonic(), old  # gone before it looks
         assert answering(model) == pointer.serving
 
     servers.triton.kill()
